@@ -1,0 +1,1 @@
+"""The commands, one a file. All printing lives here; heavy imports wait until a command runs."""

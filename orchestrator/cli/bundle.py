@@ -1,0 +1,65 @@
+"""`hpcbuild bundle`."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Optional
+
+import typer
+
+from orchestrator.cli import options
+from orchestrator.cli.output import Output
+from orchestrator.errors import InputError
+
+
+def bundle(
+    context: typer.Context,
+    file: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The bundle to write.")],
+    what: options.WhatArgument = "tiny-cuda-nn",
+    ref: options.RefOption = None,
+    source: options.SourceOption = None,
+    recipe: options.RecipeOption = None,
+    site: Annotated[
+        str, typer.Option(metavar="NAME|FILE", help="Use this site's proxy and rewrites.")
+    ] = "local",
+    python: Annotated[
+        Optional[str], typer.Option(metavar="X.Y", help="The target env's Python. Default: this one's.")
+    ] = None,
+    cpu: Annotated[str, typer.Option(help="The cluster's CPU: x86_64 or aarch64.")] = "x86_64",
+    glibc: Annotated[str, typer.Option(metavar="X.Y", help="The cluster's C library.")] = "2.28",
+    no_cmake: options.NoCmakeOption = False,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Write a source, its submodules and its build tools to one file, for `submit --source`."""
+    import platform
+    import shlex
+
+    from orchestrator.cli.requests import request_from
+    from orchestrator.config.catalog import SUFFIXES, find_site
+    from orchestrator.home import Home
+    from orchestrator.planning.facts import Machine
+    from orchestrator.sources.target import names_a_file
+    from orchestrator.submission.bundling import make_bundle
+    from orchestrator.text import counted
+    from orchestrator.units import readable_bytes
+
+    python = python or platform.python_version()
+    for name, version in (("--python", python), ("--glibc", glibc)):
+        if not re.fullmatch(r"\d\.\d\d?(\.\d+)?", version):
+            raise InputError(f"{name}: '{version}' is not a version", fix="Write it like 3.11 or 2.28.")
+    if cpu not in ("x86_64", "aarch64", "ppc64le"):
+        raise InputError(
+            f"--cpu: '{cpu}' is not a CPU that CUDA runs on", fix="Write x86_64, aarch64 or ppc64le."
+        )
+    if file.exists():
+        raise InputError(f"{file} exists already", fix="Name another file, or remove that one.")
+    home, output = Home.from_environment(), Output(as_json)
+    request, machine = request_from(context.params), Machine(cpu=cpu, glibc=glibc)
+    made, wheels = make_bundle(home, find_site(home, site), request, python, machine, file.absolute())
+    size = readable_bytes(file.stat().st_size)
+    output.field("bundle", f"{file} ({size}): {made.origin} at {made.revision}, {counted(wheels, 'wheel')}")
+    # The cluster does not have this machine's folders, so the bundle takes the place of one.
+    is_local = names_a_file(what) and not what.endswith(SUFFIXES)
+    words = [f"./{file.name}"] if is_local else [what, "--source", f"./{file.name}"]
+    words += ["--recipe", recipe] if recipe else []
+    output.field("use", shlex.join(["hpcbuild", "submit", *words, *["--no-cmake"] * no_cmake]))
+    output.document({"bundle": str(file), "source": made.identity, "wheels": wheels})

@@ -1,0 +1,136 @@
+"""The `hpcbuild` command: its subcommands, `--host`, and how failures end."""
+
+import errno
+import os
+import sys
+from typing import Annotated, Optional
+
+import typer
+
+from orchestrator import __version__
+from orchestrator.cli import (
+    bundle,
+    cancel,
+    doctor,
+    explain,
+    logs,
+    rollback,
+    schedule,
+    site,
+    status,
+    store,
+    submit,
+    sync,
+)
+from orchestrator.cli.output import Output, help_page, warn
+from orchestrator.errors import HpcbuildError, InputError
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+for _command in (
+    submit.submit,
+    doctor.doctor,
+    status.status,
+    logs.logs,
+    cancel.cancel,
+    rollback.rollback,
+    explain.explain,
+    sync.sync,
+    bundle.bundle,
+):
+    app.command()(_command)
+app.add_typer(site.app, name="site")
+app.add_typer(store.app, name="store")
+app.add_typer(schedule.app, name="schedule")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        Output().line(f"hpcbuild {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def before_every_command(
+    host: Annotated[
+        Optional[str], typer.Option(metavar="SSH-HOST", help="Run any command on this login node, over SSH.")
+    ] = None,
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Build CUDA extensions on a Slurm cluster and install them into your own env, without root."""
+    from orchestrator.home import Home
+    from orchestrator.store.envs import recover_all
+
+    recover_all(Home.from_environment(), warn)
+
+
+def split_host(arguments: list[str]) -> tuple[Optional[str], list[str]]:
+    """--host may stand anywhere before a `--`."""
+    for index, word in enumerate(arguments):
+        if word == "--":
+            break
+        name, equals, value = word.partition("=")
+        if name == "--host":
+            end = index + (1 if equals else 2)
+            host = value if equals else "".join(arguments[index + 1 : end])
+            if not host or host.startswith("-"):
+                raise InputError("--host needs a host", fix="Write it like --host user@login.example.org.")
+            return host, arguments[:index] + arguments[end:]
+    return None, arguments
+
+
+def _as_failure(error: Exception) -> Optional[HpcbuildError]:
+    """None for a bug, which gets its traceback."""
+    from orchestrator.payload.failure import StepError
+    from orchestrator.payload.files import DamagedFileError
+    from orchestrator.payload.lock import LockBusyError
+
+    if isinstance(error, HpcbuildError):
+        return error
+    if isinstance(error, StepError):
+        return HpcbuildError(error.message, cause=error.cause)
+    if isinstance(error, LockBusyError):
+        return HpcbuildError(str(error), fix="Try again when it has finished.", cause="lock-busy")
+    if isinstance(error, DamagedFileError):
+        return HpcbuildError(str(error), fix="Restore it, or move its folder away. Nothing else is affected.")
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return HpcbuildError(
+            str(error), fix="Free some space, or set HPCBUILD_HOME elsewhere.", cause="disk-full"
+        )
+    if isinstance(error, OSError) and error.filename:
+        return HpcbuildError(f"{error.filename}: {error.strerror}", fix="Check the path and its permissions.")
+    return None
+
+
+def _report(failure: HpcbuildError, arguments: list[str]) -> None:
+    lines = [f"error: {failure.message}", failure.fix, failure.cause and f"See {help_page(failure.cause)}"]
+    warn("\n".join(filter(None, lines)))
+    document = {"error": failure.message, "fix": failure.fix, "cause": failure.cause}
+    Output("--json" in arguments).document(
+        {**submit.NO_RUN, **document} if arguments[:1] == ["submit"] else document
+    )
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # Cron's locale is ASCII.
+    try:
+        host, arguments = split_host(arguments)
+        if host and "--help" not in arguments:
+            from orchestrator.cli.relay import relay
+
+            sys.exit(relay(host, arguments))
+        app(args=arguments, prog_name="hpcbuild")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except Exception as error:
+        failure = _as_failure(error)
+        if failure is None:
+            raise
+        _report(failure, arguments)
+        sys.exit(failure.exit_status)

@@ -1,0 +1,71 @@
+"""Arguments and options that several commands share."""
+
+from typing import Annotated, Optional
+
+import typer
+
+from orchestrator.cli import completion
+
+JsonOption = Annotated[
+    bool, typer.Option("--json", help="Print one JSON document on stdout, and nothing else.")
+]
+SiteOption = Annotated[
+    Optional[str],
+    typer.Option(
+        metavar="NAME|FILE",
+        help="The site. Default: by host or cluster name.",
+        autocompletion=completion.sites,
+    ),
+]
+EnvOption = Annotated[
+    Optional[str], typer.Option(metavar="PATH|NAME", help="A venv or conda env. Default: the active one.")
+]
+WhatArgument = Annotated[
+    str,
+    typer.Argument(
+        metavar="[WHAT]",
+        help="A recipe name or file, name==1.2, git+URL@ref#subdirectory=dir, a folder or an archive.",
+        autocompletion=completion.recipes,
+    ),
+]
+RefOption = Annotated[
+    Optional[str], typer.Option("--ref", metavar="REF", help="Branch, tag or commit to build.")
+]
+SourceOption = Annotated[
+    Optional[str],
+    typer.Option(metavar="URL|PATH", help="Take the source from this repository, folder, archive or bundle."),
+]
+RecipeOption = Annotated[
+    Optional[str],
+    typer.Option(
+        metavar="NAME|FILE",
+        help="The recipe, if WHAT's name does not tell.",
+        autocompletion=completion.recipes,
+    ),
+]
+ArchOption = Annotated[
+    Optional[list[str]],
+    typer.Option(
+        metavar="GPU", help="Build for 86, 8.6, sm_86 or a40. Repeatable. Default: the site's GPUs."
+    ),
+]
+AccountOption = Annotated[Optional[str], typer.Option(metavar="NAME", help="Slurm account to charge.")]
+PartitionOption = Annotated[
+    Optional[str], typer.Option(metavar="NAME", help="Slurm partition, or a queue of the site file.")
+]
+StackOption = Annotated[Optional[str], typer.Option(metavar="NAME", help="Use this stack of the site file.")]
+PlacementOption = Annotated[
+    Optional[str],
+    typer.Option(
+        metavar="HOW",
+        help="single: one GPU job. split: compile on a CPU node, check on each GPU type. "
+        "array: split, on several nodes.",
+    ),
+]
+NoGpuCheckOption = Annotated[bool, typer.Option("--no-gpu-check", help="Install without running a kernel.")]
+NoCmakeOption = Annotated[bool, typer.Option("--no-cmake", help="Skip the recipe's cmake build.")]
+NoFetchOption = Annotated[bool, typer.Option("--no-fetch", help="Never download a toolkit, GCC or ccache.")]
+RunArgument = Annotated[
+    Optional[str],
+    typer.Argument(metavar="[RUN]", help="A run, or the start of its id.", autocompletion=completion.runs),
+]

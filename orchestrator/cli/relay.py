@@ -1,0 +1,126 @@
+"""`--host`: run the command on a login node, and show what it shows."""
+
+from __future__ import annotations
+
+import contextlib
+import getpass
+import json
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from orchestrator.cli.output import Output, warn
+from orchestrator.errors import InputError
+from orchestrator.home import Home
+from orchestrator.payload import files
+from orchestrator.remote import bundling, connecting, inputs
+from orchestrator.remote.arguments import CommandLine
+from orchestrator.remote.login_node import LoginNode
+from orchestrator.remote.session import Outcome
+from orchestrator.remote.transport import SshError, Stream
+from orchestrator.text import printable
+
+
+def relay(host: str, arguments: list[str]) -> int:
+    home, line = Home.from_environment(), CommandLine.parse(arguments)
+    # The site file is wanted here, where `--site FILE` and the config folder find it.
+    site_file = line.value("--output") if line.command == "site init" else None
+    if site_file and os.path.lexists(site_file):
+        raise InputError(f"{site_file} exists already", fix="Name another file, or remove that one.")
+    destination = connecting.find_destination(home, host)
+    sites = [host.rpartition("@")[2], *filter(None, [line.value("--site")])]
+    transport = connecting.connect(home, destination, sites, _Terminal() if _has_terminal() else None)
+    with contextlib.closing(transport), tempfile.TemporaryDirectory(prefix="hpcbuild-") as spool:
+        node = LoginNode(home, host, transport, inputs.config_folders(home), warn)
+        if site_file:
+            return _write_site_file(host, node, Path(site_file), Output(line.has_flag("--json")))
+        outcome = _run(host, node, home, line, Path(spool))
+    return _exit_status(host, outcome)
+
+
+def _run(host: str, node: LoginNode, home: Home, line: CommandLine, spool: Path) -> Outcome:
+    environment = {**_terminal_facts(), "HPCBUILD_RELAY_HOST": host}
+    only_watches = line.command in ("status", "logs")
+    outcome = node.run(
+        inputs.remote_words(home, line, spool), environment, _show, outlast_link=not only_watches
+    )
+    if "needs_bundle" not in outcome.reports or outcome.status is None:
+        return outcome
+    request = bundling.request(line, outcome.reports["needs_bundle"])
+    warn(f"{host} cannot fetch what it needs, so this machine does: hpcbuild bundle {shlex.join(request)}")
+    line = line.without("--source", "--ref").with_option("--source", str(bundling.make(host, request, spool)))
+    environment["HPCBUILD_RELAY_BUNDLED"] = "1"
+    return node.run(inputs.remote_words(home, line, spool), environment, _show, outlast_link=True)
+
+
+def _way_back(host: str, outcome: Outcome) -> str:
+    run = [str(outcome.reports["run"]), "--wait"] if "run" in outcome.reports else []
+    return shlex.join(["hpcbuild", "--host", host, "status", *run])
+
+
+def _exit_status(host: str, outcome: Outcome) -> int:
+    if outcome.status is None:
+        fix = f"Whatever had begun goes on without you. Come back with: {_way_back(host, outcome)}"
+        raise SshError(host, "the link dropped", fix=fix)
+    return outcome.status
+
+
+def _write_site_file(host: str, node: LoginNode, file: Path, output: Output) -> int:
+    reply = bytearray()
+
+    def keep(stream: Stream, data: bytes) -> None:
+        if stream is Stream.STDOUT:
+            reply.extend(data)
+        else:
+            _show(stream, data)
+
+    status = _exit_status(host, node.run(["site", "init", "--json"], {}, keep, outlast_link=False))
+    document = json.loads(reply or "{}")
+    if status == 0:
+        files.write_text(file.absolute(), document["text"])
+        document["file"] = str(file)
+        trial = shlex.join(["hpcbuild", "--host", host, "doctor", "--site", str(file)])
+        output.line(f"Wrote {file} on this machine. Try it: {trial}")
+    output.document(document)
+    return status
+
+
+def _show(stream: Stream, data: bytes) -> None:
+    """As it is: the hpcbuild that wrote it has made it printable, and its live display needs the escapes."""
+    target = sys.stdout if stream is Stream.STDOUT else sys.stderr
+    target.buffer.write(data)
+    target.buffer.flush()
+
+
+def _terminal_facts() -> dict[str, str]:
+    facts = {name: os.environ[name] for name in ("NO_COLOR",) if name in os.environ}
+    if sys.stdout.isatty() and sys.stderr.isatty():
+        facts["HPCBUILD_RELAY_TTY"] = str(shutil.get_terminal_size().columns)
+        facts.update({name: os.environ[name] for name in ("TERM", "COLORTERM") if name in os.environ})
+    return facts
+
+
+def _has_terminal() -> bool:
+    try:
+        os.close(os.open("/dev/tty", os.O_RDWR))
+    except OSError:
+        return False
+    return True
+
+
+class _Terminal:
+    """Like ssh, it talks on the terminal itself, so that stdin and stdout stay free for pipes."""
+
+    def tell(self, text: str) -> None:
+        with open("/dev/tty", "w") as terminal:
+            print(printable(text), file=terminal)
+
+    def ask(self, prompt: str, *, secret: bool) -> str:
+        if secret:
+            return getpass.getpass(printable(prompt))
+        with open("/dev/tty", "w") as screen, open("/dev/tty") as keyboard:
+            print(printable(prompt), end="", file=screen, flush=True)
+            return keyboard.readline().rstrip("\n")

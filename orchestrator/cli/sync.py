@@ -1,0 +1,66 @@
+"""`hpcbuild sync`."""
+
+import contextlib
+from pathlib import Path
+from typing import Annotated, Optional
+
+import typer
+
+from orchestrator.cli.options import JsonOption, SiteOption
+from orchestrator.cli.output import Output, warn
+from orchestrator.errors import InputError
+
+
+def sync(
+    manifest: Annotated[
+        Optional[Path],
+        typer.Argument(help="Packages and envs to keep. Default: all that hpcbuild installed."),
+    ] = None,
+    site: SiteOption = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what is out of date, and why.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Try builds that failed or were rolled back.")
+    ] = False,
+    detach: Annotated[bool, typer.Option("--detach", help="Do not wait; the next sync reports.")] = False,
+    notify: Annotated[
+        Optional[str], typer.Option(metavar="COMMAND", help="Give each rebuild or failure to this on stdin.")
+    ] = None,
+    mail: Annotated[
+        Optional[str], typer.Option(metavar="ADDRESS", help="Have Slurm send mail about each rebuild.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Rebuild whatever is out of date. With nothing to do, it prints nothing."""
+    from dataclasses import asdict
+    from itertools import chain
+
+    from orchestrator.cli.requests import request_from
+    from orchestrator.home import Home
+    from orchestrator.payload.lock import Lock, LockBusyError
+    from orchestrator.rebuilds import housekeeping, notifying, wishes
+    from orchestrator.rebuilds.sync import Settings, Sync, advance_other_runs
+    from orchestrator.submission.situation import Situation
+
+    output, situation = Output(as_json), Situation(Home.from_environment(), warn)
+    home, events = situation.home, []
+    settings = Settings(dry_run, force, wait=not detach, mail=request_from({"mail": mail}).mail)
+    with contextlib.ExitStack() as held:
+        try:
+            if not dry_run:
+                held.enter_context(Lock(home.state / "sync.lock", patience=0, outwait_silence=True))
+        except LockBusyError:
+            return output.document({"events": [], "busy": True})  # The other sync does this one's work.
+        finished = [] if dry_run else list(advance_other_runs(situation))
+        wanted = wishes.from_manifest(situation, manifest, site) if manifest else wishes.from_envs(home, site)
+        for event in chain(finished, Sync(situation, settings).run(wanted)):
+            events.append(event)
+            run = f" (run {event.run})" if event.run else ""
+            output.field(event.kind, f"{event.subject}{run}: {event.detail}")
+            if notify and event.notify and (problem := notifying.notify(notify, event)):
+                warn(f"the --notify command failed: {problem}")
+        if not dry_run:
+            with contextlib.suppress(InputError):  # With no site there is no age limit to apply.
+                chosen = situation.site(site or next((wish.request.site for wish in wanted), None))[0]
+                housekeeping.prune_runs(situation.home_at(chosen), chosen.storage.keep_runs)
+    output.document({"events": [asdict(event) for event in events], "busy": False})
+    raise typer.Exit(int(any(event.kind == "failed" for event in events)))

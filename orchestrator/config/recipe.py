@@ -1,0 +1,140 @@
+"""A recipe: what one package needs beyond `pip wheel`."""
+
+from typing import Optional
+
+from orchestrator.config.values import (
+    Architecture,
+    Format,
+    InnerPath,
+    Line,
+    Many,
+    Mebibytes,
+    Model,
+    Name,
+    PublicLine,
+    RequirementText,
+    Seconds,
+    Variable,
+    VersionRange,
+)
+
+
+class When(Model):
+    cuda: Optional[VersionRange] = None
+    """The toolkit's version, like `>=12`."""
+    torch: Optional[VersionRange] = None
+    """The env's torch version."""
+    gcc: Optional[VersionRange] = None
+    """The host compiler's version."""
+    setup_lacks: Optional[str] = None
+    """Text that setup.py does not hold. It tells apart commits with one version number."""
+
+
+class Revision(Model):
+    ref: Line
+    """A commit, tag or branch."""
+    when: When = When()
+    """The toolchains it suits."""
+    why: Line = ""
+    """Shown to the user."""
+
+
+class Source(Model):
+    git: Optional[PublicLine] = None
+    """A repository. Without it, the source distribution comes from the package index."""
+    subdirectory: InnerPath = ""
+    """The folder with setup.py or pyproject.toml."""
+    revisions: Many[Revision] = ()
+    """With no `--ref`, the first that suits the toolchain is built."""
+
+
+class Edit(Model):
+    file: InnerPath
+    """Relative to the top of the source."""
+    find: str
+    """Exact text. If the file lacks it, the edit is reported and skipped."""
+    replace: str = ""
+    """What every occurrence becomes."""
+    when: When = When()
+    """When the edit is needed."""
+    why: Line = ""
+    """Shown to the user."""
+
+
+class Limit(Model):
+    highest: Architecture
+    """The newest architecture that the package accepts."""
+    when: When = When()
+    """When this limit holds."""
+
+
+class Architectures(Model):
+    compiled: bool = True
+    """`no` for a package that holds no GPU code of its own."""
+    separate_trees: bool = False
+    """Build each architecture in its own checkout, all at once, and merge the wheels."""
+    limits: Many[Limit] = ()
+    """Limits tighter than the toolkit's."""
+
+
+class CMake(Model):
+    build_type: Name = "RelWithDebInfo"
+    """CMAKE_BUILD_TYPE."""
+    minimum: Line = "3.21"
+    """An older cmake is replaced from the overlay."""
+    options: Many[PublicLine] = ()
+    """More arguments for the configure step."""
+    keep: dict[InnerPath, Many[InnerPath]] = {}
+    """Folders of the prefix, each with patterns of what to copy there. cmake builds in `build/`."""
+
+
+class Recipe(Model):
+    format: Format = 1
+    """The version of this file's format."""
+    extends: Optional[Line] = None
+    """A recipe name or a path. Mappings merge, other values replace, and `null` removes."""
+    name: Name
+    """The default is the file's name."""
+    distribution: Optional[Name] = None
+    """The name pip knows it by, if that differs."""
+    description: Line = ""
+    """One line."""
+    source: Source = Source()
+    """Where it comes from."""
+    needs_torch: Optional[bool] = None
+    """The default is yes if setup.py or pyproject.toml imports or requires torch."""
+    env: dict[Variable, PublicLine] = {}
+    """Variables for the build, taken literally."""
+    unset_env: Many[Variable] = ()
+    """Variables that the build must not inherit."""
+    build_requires: Many[RequirementText] = ()
+    """Goes into the overlay if the env lacks it."""
+    requires: Many[RequirementText] = ()
+    """Run-time dependencies that the source does not declare in a readable way."""
+    headers: Many[InnerPath] = ()
+    """Headers that the trial compile must find."""
+    libraries: Many[Name] = ()
+    """Libraries that the trial compile must link, like `nvrtc`."""
+    edits: Many[Edit] = ()
+    """Changes to the job's copy of the source."""
+    architectures: Architectures = Architectures()
+    """How it treats GPU architectures."""
+    parallel_extensions: bool = True
+    """`no` if one of its extensions needs another to be built first."""
+    cmake: Optional[CMake] = None
+    """A cmake build to run beside the wheel's."""
+    memory_per_compile: Mebibytes = 3 * 1024
+    """Parallel compiles are limited to the job's memory divided by this."""
+    time: Seconds = 3600
+    """Time to ask for."""
+    check: Optional[Line] = None
+    """A Python script, relative to this file, that runs a kernel and fails if the result is wrong."""
+    imports_without_gpu: bool = True
+    """`no` if importing it needs a GPU or its driver."""
+    compiles_at_run_time: bool = False
+    """The user's jobs need nvcc and the host compiler on PATH."""
+    origin: str = ""
+
+    @property
+    def package(self) -> str:
+        return self.distribution or self.name

@@ -1,0 +1,264 @@
+"""A site file: how to ask one cluster for a job, and what the job finds there."""
+
+import itertools
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Optional
+
+from pydantic import AfterValidator, model_validator
+
+from orchestrator.config.values import (
+    Architecture,
+    Count,
+    Format,
+    Interval,
+    Line,
+    Many,
+    Mebibytes,
+    Model,
+    Name,
+    Proxy,
+    PublicLine,
+    Rate,
+    Seconds,
+    SlurmOption,
+    SlurmValue,
+    Variable,
+    Version,
+    Word,
+)
+from orchestrator.gpus import parse_architecture
+from orchestrator.text import did_you_mean
+
+Placement = Literal["single", "split", "array"]
+_MODULE_VERBS = {
+    "reset": 0,
+    "purge": 0,
+    "restore": 0,
+    "use": 1,
+    "unuse": 1,
+    "load": 1,
+    "unload": 1,
+    "swap": 2,
+}
+
+
+def _module_step(step: str) -> str:
+    words = step.split()
+    words = words[1:] if words[:1] == ["module"] else words
+    # `module` evaluates its own output, so quoting its arguments would not keep them text.
+    if odd := re.search(r"[^\w\s@%+=:,./~-]", re.sub(r"\$(\{[A-Za-z_]\w*\}|[A-Za-z_])", "", step)):
+        raise ValueError(f"{step!r} holds {odd[0]!r}; write one module command to an item, with no quotes")
+    verb, *names = list(itertools.dropwhile(lambda word: word.startswith("-"), words)) or [""]
+    if verb not in _MODULE_VERBS:
+        advice = f"Write 'load {step}'." if "/" in verb else did_you_mean(verb, _MODULE_VERBS)
+        raise ValueError(f"{step!r} does not start with a module command. {advice}")
+    if len(names) < _MODULE_VERBS[verb]:
+        raise ValueError(f"'{verb}' needs a name after it, as in 'load gcc/11.2.0'")
+    return " ".join(words)
+
+
+ModuleStep = Annotated[Line, AfterValidator(_module_step)]
+
+
+class Match(Model):
+    hostnames: Many[Word] = ()
+    """Patterns such as `dt-login*`, tried on the whole host name and on its first label."""
+    clusters: Many[Word] = ()
+    """Values of Slurm's ClusterName, tried when no host name matches."""
+    path: Optional[Line] = None
+    """A file or folder that must exist too. A site that has one is tried before those without."""
+
+
+class Ssh(Model):
+    host: Optional[Line] = None
+    """The login host, so that `--host SITE` works without an ssh_config alias."""
+    two_factor: bool = False
+    """Login prompts for a second factor, so one shared connection is kept open."""
+
+
+class Accounts(Model):
+    cpu: Optional[SlurmValue] = None
+    """Charged for jobs without a GPU."""
+    gpu: Optional[SlurmValue] = None
+    """Charged for jobs with a GPU."""
+    cpu_pattern: Optional[Line] = None
+    """With no `cpu`, the one account of yours that matches this pattern is used."""
+    gpu_pattern: Optional[Line] = None
+    """With no `gpu`, likewise."""
+
+
+class Stack(Model):
+    name: Name
+    """What `--stack` calls it."""
+    since: Optional[Line] = None
+    """When the site introduced it."""
+    modules: Many[ModuleStep] = ()
+    """Module commands in order: `reset`, `purge`, `use DIR`, `load NAME...`, `unload`, `swap`."""
+    env: dict[Variable, PublicLine] = {}
+    """Variables to set after the modules. `$NAME` expands in the job."""
+    cuda_home: Optional[Line] = None
+    """The toolkit to use, where modules do not lead to it."""
+    cxx: Optional[Line] = None
+    """The g++ to use, where modules do not lead to it."""
+
+
+class Charge(Model):
+    per_hour: Rate
+    """Service units for an hour of one share."""
+    cores: Optional[Count] = None
+    """Cores in one share. With neither this nor `memory`, every job is one share."""
+    memory: Optional[Mebibytes] = None
+    """Memory in one share. The larger of the two fractions counts, and a GPU job is at least one share."""
+    minimum: Optional[Seconds] = None
+    """The shortest time that is billed."""
+
+
+class Queue(Model):
+    partition: Optional[SlurmValue] = None
+    """Leave it out where the site routes jobs itself."""
+    qos: Optional[SlurmValue] = None
+    """Slurm's --qos."""
+    constraint: Optional[SlurmValue] = None
+    """Slurm's --constraint."""
+    gpus: Many[Line] = ()
+    """The GPU types that a job may get, like `a40` or `sm_86`. Left out, Slurm's GRES and features tell."""
+    gpu_request: Many[SlurmOption] = ()
+    """The options that ask for one GPU. A queue with neither this nor `gpus` is a CPU queue."""
+    driver: Optional[Version] = None
+    """The NVIDIA driver on these nodes, so that a toolkit it cannot run is refused before queueing."""
+    cores: Count = 16
+    """Cores to ask for when compiling."""
+    fixed_cores: bool = False
+    """Ask for exactly `cores` in short jobs too."""
+    memory: Mebibytes = 32 * 1024
+    """Memory to ask for when compiling; if `mem` is omitted, what such a job gets anyway."""
+    time: Optional[Seconds] = None
+    """Time to ask for when compiling. The default is the recipe's."""
+    max_time: Optional[Seconds] = None
+    """The queue's limit. Requests and retries stay within it."""
+    max_submitted: Optional[Count] = None
+    """How many jobs one user may have in this queue."""
+    options: Many[SlurmOption] = ()
+    """More sbatch options for this queue."""
+    omit: Many[Name] = ()
+    """Options that must not be sent to this queue, like `mem`."""
+    charge: Optional[Charge] = None
+    """Rates for the estimate in `--dry-run`."""
+
+    @property
+    def has_gpus(self) -> bool:
+        return bool(self.gpus or self.gpu_request)
+
+
+class Storage(Model):
+    large: Optional[Line] = None
+    """Folder for the store, mirrors, tools and compiler cache. Ignored while a `$NAME` in it is unset."""
+    node_local: Many[Line] = ("$SLURM_TMPDIR", "$TMPDIR", "/tmp")
+    """Where to compile: the first of these that is writable in the job."""
+    shared_store: Optional[Line] = None
+    """A group's store, used instead of your own. You run whatever its writers put there."""
+    store_size: Mebibytes = 10 * 1024
+    """The store is pruned to this size after each build."""
+    compiler_cache_size: Mebibytes = 5 * 1024
+    """ccache's limit."""
+    keep_runs: Interval = 90 * 86400
+    """`sync` removes finished runs and their logs after this long."""
+
+
+class Network(Model):
+    compute_nodes: Literal["open", "none", "allow-list", "unknown"] = "unknown"
+    """What compute nodes can reach."""
+    clone: Literal["mirror", "direct"] = "mirror"
+    """Whether the job clones from the login node's mirror or, on `open` nodes, from the origin."""
+    proxy: Optional[Proxy] = None
+    """HTTP proxy for fetches on the login node. It may hold a password, which is never written down."""
+    no_proxy: Many[Line] = ()
+    """Hosts to reach without the proxy."""
+    rewrites: dict[Line, Line] = {}
+    """URL prefixes and their replacements, for git sources and their submodules."""
+    fetch_toolchains: bool = True
+    """Whether hpcbuild may download a CUDA toolkit, GCC or ccache when the site has none that suits."""
+
+
+class Scheduling(Model):
+    method: Literal["crontab", "scrontab", "none", "unknown"] = "unknown"
+    """What runs `sync` unattended. `unknown` is probed."""
+    options: Many[SlurmOption] = ()
+    """Options for the scrontab entry."""
+    time: Seconds = 2 * 3600
+    """Time limit of the scrontab entry."""
+    timezone: Optional[Line] = None
+    """The zone in which the site reads an entry's times, if not the login node's."""
+
+
+class Site(Model):
+    format: Format = 1
+    """The version of this file's format."""
+    extends: Optional[Line] = None
+    """A site name or a path. Mappings merge, other values replace, and `null` removes."""
+    name: Line
+    """The default is the file's name."""
+    description: Line = ""
+    """One line for `site list`."""
+    sources: Many[Line] = ()
+    """Where the facts in this file come from."""
+    verified: Optional[Line] = None
+    """When, and how, they were last checked."""
+    scheduler: Literal["slurm", "local"] = "slurm"
+    """`local` runs the same scripts on this machine."""
+    match: Match = Match()
+    """When this site is chosen without `--site`."""
+    ssh: Ssh = Ssh()
+    """How `--host` reaches it."""
+    accounts: Accounts = Accounts()
+    """Slurm accounts. With none, Slurm's default applies."""
+    module_init: Optional[Line] = None
+    """A script that defines `module`, where a login shell does not."""
+    stacks: Many[Stack] = ()
+    """Toolchains in order of preference. The first that suits the env's torch is used."""
+    queues: dict[Name, Queue] = {}
+    """Ways to ask for a node. The first with GPUs and the first without are the defaults."""
+    architectures: dict[Line, Architecture] = {}
+    """Architectures of GPU names that are ambiguous or new, like `rtx6000: 89`."""
+    placement: Placement = "single"
+    """One GPU job; `split` compiles on CPU nodes and checks on each GPU type; `array` uses several nodes."""
+    options: Many[SlurmOption] = ()
+    """More sbatch options for every job, like `--export=NONE`."""
+    omit: Many[Name] = ()
+    """Options that must never be sent, like `partition` or `mem`."""
+    install_on: Literal["job", "login"] = "job"
+    """`login` where jobs cannot write to envs: the next `status` or `sync` installs."""
+    jobs_can_submit: bool = True
+    """Whether sbatch works inside a job."""
+    poll_interval: Interval = 30
+    """The longest pause between two questions to Slurm."""
+    storage: Storage = Storage()
+    """Where files go."""
+    network: Network = Network()
+    """How sources and tools are reached."""
+    scheduling: Scheduling = Scheduling()
+    """How `schedule` works here."""
+    origin: str = ""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Site":
+        if self.scheduler == "slurm" and not self.queues:
+            raise ValueError("a Slurm site needs `queues`; `hpcbuild site init` writes them")
+        if self.network.clone == "direct" and self.network.compute_nodes != "open":
+            raise ValueError("`network.clone: direct` needs `network.compute_nodes: open`")
+        names = [stack.name for stack in self.stacks]
+        if len(set(names)) < len(names):
+            raise ValueError(f"two stacks are named '{max(names, key=names.count)}'; rename one")
+        return self
+
+    def architecture_of(self, gpu: str) -> int:
+        return self.architectures.get(gpu) or parse_architecture(gpu)
+
+
+def expand_path(text: Optional[str]) -> Optional[Path]:
+    """A site's path with `~` and variables filled in; None while one of them is unset."""
+    if text is None or not all(os.environ.get(name) for name in re.findall(r"\$\{?(\w+)", text)):
+        return None
+    return Path(os.path.expanduser(os.path.expandvars(text))).absolute()

@@ -1,0 +1,83 @@
+"""Turning a document into a model, with every mistake reported at its file and line."""
+
+from __future__ import annotations
+
+import re
+import typing
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from orchestrator.config.document import Document, KeyPath
+from orchestrator.errors import InputError
+from orchestrator.text import did_you_mean, printable
+
+M = TypeVar("M", bound=BaseModel)
+
+_SHOWN = 20
+_EXPECTED = {
+    "model_type": "indented `key: value` lines",
+    "dict_type": "indented `key: value` lines",
+    "string_type": "one piece of text (quote it if it holds ': ')",
+    "bool_": "yes or no",
+    "int_": "a whole number",
+    "float_": "a number",
+}
+
+
+def validate(model: type[M], document: Document, **filled_in: Any) -> M:
+    """`filled_in` holds the fields that the loader knows and the file does not say."""
+    if "origin" in document.values:
+        raise InputError(f"{document.place(('origin',))}: unknown key 'origin'.", fix="Remove it.")
+    try:
+        return model.model_validate({**without_nulls(document.values), **filled_in})
+    except ValidationError as error:
+        problems = sorted((document.place(p["loc"]), _describe(model, p)) for p in error.errors()[:_SHOWN])
+        lines = [f"{place}: {_shortened(printable(text, keep=''))}" for place, text in problems]
+        lines += [f"and {error.error_count() - _SHOWN} more"] * (error.error_count() > _SHOWN)
+        raise InputError("\n".join(lines)) from None
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) < 500 else f"{text[:250]} ... {text[-200:]}"
+
+
+def without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _describe(model: type[BaseModel], problem: Mapping[str, Any]) -> str:
+    path, kind = tuple(part for part in problem["loc"] if part != "[key]"), problem["type"]
+    key = ".".join(part for part in path if isinstance(part, str))
+    if kind == "extra_forbidden":
+        return f"unknown key '{key}'. {did_you_mean(path[-1], public_keys(_model_at(model, path[:-1])))}"
+    if kind == "missing":
+        return f"the key '{key}' is missing. Add it."
+    if kind == "literal_error":
+        choices = re.findall("'(.*?)'", problem["ctx"]["expected"])
+        return f"{key}: {problem['input']!r} is not allowed. {did_you_mean(str(problem['input']), choices)}"
+    if kind == "value_error":
+        return f"{key}: {problem['ctx']['error']}" if key else str(problem["ctx"]["error"])
+    expected = next((text for start, text in _EXPECTED.items() if kind.startswith(start)), None)
+    return f"{key}: expected {expected}" if expected else f"{key}: {problem['msg'].lower()}"
+
+
+def public_keys(model: type[BaseModel]) -> list[str]:
+    return [name for name in model.model_fields if name != "origin"]
+
+
+def nested_model(annotation: Any) -> type[BaseModel] | None:
+    """The model inside an annotation such as Optional[dict[str, Queue]]."""
+    if typing.get_origin(annotation) is None and isinstance(annotation, type):
+        return annotation if issubclass(annotation, BaseModel) else None
+    return next(filter(None, map(nested_model, typing.get_args(annotation))), None)
+
+
+def _model_at(model: type[BaseModel], path: KeyPath) -> type[BaseModel]:
+    for part in path:
+        if isinstance(part, str) and part in model.model_fields:
+            model = nested_model(model.model_fields[part].annotation) or model
+    return model

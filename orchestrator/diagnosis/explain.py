@@ -1,0 +1,89 @@
+"""Explain a failure: its cause, the lines that show it, and a fix that needs no root."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from orchestrator.diagnosis.catalogue import catalogue
+from orchestrator.diagnosis.facts import fill
+from orchestrator.diagnosis.scanning import Scan, scan
+from orchestrator.diagnosis.sightings import Log
+from orchestrator.diagnosis.verdict import Judge, Verdict
+from orchestrator.errors import InputError
+from orchestrator.text import printable
+
+
+@dataclass(frozen=True)
+class Evidence:
+    line: int
+    text: str
+    file: str = ""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Text from the log has no credentials or control characters left in it."""
+
+    cause: str
+    summary: str
+    evidence: tuple[Evidence, ...]
+    fix: str
+
+    def to_json(self) -> dict[str, Any]:
+        return {**asdict(self), "evidence": [asdict(evidence) for evidence in self.evidence]}
+
+
+def explain_stream(stream: BinaryIO, name: str = "") -> Explanation:
+    """Explain one log, read once from start to end."""
+    return _explain([scan(stream, name, catalogue().needles())], known_failed=False)
+
+
+def explain_files(paths: Sequence[Path], known_failed: bool = False) -> Explanation:
+    """Explain the logs of one run, oldest first. A success in one log excuses no failure in another.
+
+    `known_failed` says that these are the logs of a failed hpcbuild run, so the cause is never `none`.
+    """
+    scans = []
+    for path in paths:
+        try:
+            with open(path, "rb") as stream:
+                scans.append(scan(stream, str(path), catalogue().needles()))
+        except OSError as error:
+            raise InputError(
+                f"Cannot read the log {path}: {error.strerror}.",
+                fix="Give a log file that you can read, or - for standard input.",
+            ) from error
+    return _explain(scans, known_failed)
+
+
+def explain_cause(cause: str) -> Explanation:
+    """What is known about a cause without a log. An id that is not listed gets general advice."""
+    return _in_words(Verdict(cause), ())
+
+
+def _explain(scans: Sequence[Scan], known_failed: bool) -> Explanation:
+    logs = [Log(index, scanned, catalogue().signals) for index, scanned in enumerate(scans)]
+    verdict = Judge(logs, catalogue(), known_failed).verdict()
+    lines = {(seen.place[0], seen.line): seen for seen in reversed(verdict.evidence)}
+    evidence = [Evidence(seen.line, printable(seen.text), seen.file) for _, seen in sorted(lines.items())]
+    if verdict.cause == "unknown" and not evidence:
+        endings = [(scanned.name, *scanned.last_line) for scanned in scans if scanned.last_line]
+        evidence = [
+            Evidence(line, printable(text.decode(errors="replace").strip()), name)
+            for name, line, text in endings[-1:]
+        ]
+    return _in_words(verdict, evidence)
+
+
+def _in_words(verdict: Verdict, evidence: Sequence[Evidence]) -> Explanation:
+    causes = catalogue().causes
+    cause = causes.get(verdict.described_by or verdict.cause, causes["unknown"])
+    return Explanation(
+        cause=verdict.cause,
+        summary=printable(verdict.message or fill(verdict.summary or cause.summary, verdict.facts)),
+        evidence=tuple(evidence),
+        fix=printable(fill(verdict.fix or cause.fix, verdict.facts)),
+    )

@@ -1,0 +1,158 @@
+format: 1
+title: Host compiler and build tools
+causes:
+  gcc-too-new:
+    symptom: >-
+      `unsupported GNU version! gcc versions later than 11 are not supported!` cmake may show only a complaint about `CMAKE_CUDA_ARCHITECTURES`.
+    summary: >-
+      The host compiler[[ (GCC {gcc})]] is newer than CUDA[[ {cuda}]] accepts[[; its limit is GCC {max_gcc}]].
+    fix: >-
+      `module load gcc/{max_gcc|VERSION}` or `conda install -c conda-forge gxx_linux-64={max_gcc|VERSION}`, set `CC`, `CXX` and `CUDAHOSTCXX`
+      to that compiler, and build in a clean folder.
+    rules:
+      - match: |
+          unsupported gnu version
+          unsupported clang version
+          versions? later than \d+ (?:are|is) not supported
+          is greater than the maximum required version
+      - match: |
+          cmake_cuda_architectures must be
+          compiling the cuda compiler identification source file
+          identifier '_float(?:32|64|128)x?' is undefined
+        check: gcc-is-above-limit
+      - match: 'gcc version: \S'
+        needs: '@collect-env'
+        unless: 'cuda used to build pytorch: none'
+        check: gcc-is-above-limit
+        level: report
+
+  nvcc-gcc-header-bug:
+    symptom: >-
+      `std_function.h: parameter packs not expanded with '...'`, or `pybind11/cast.h: expected template-name before '<' token`.
+    summary: >-
+      This nvcc[[ (CUDA {cuda})]] accepts the host compiler[[ (GCC {gcc})]] but mishandles one of its headers, or pybind11's.
+      CUDA 11.5 with GCC 11 and CUDA 12.1 with GCC 12 are known pairs.
+    fix: >-
+      Use the GCC one major version older (`module load`, or `conda install -c conda-forge gxx_linux-64=VERSION`) and set `CC`, `CXX`
+      and `CUDAHOSTCXX` to it. A newer CUDA of the same major version also works.
+    yields_to: [gcc-too-new]
+    rules:
+      - match: |
+          (?:std_function\.h|/bits/\w+\.h)[\s\S]{0,80} << parameter packs not expanded
+          std_function\.h:\d+:145:
+          cast\.h:\d+:1\d\d:
+          cast\.h[:(][\s\S]{0,60} << expected template-name before
+          chrono[:(]...internal compiler error
+          intrin\.h\(\d+\): error: (?:identifier '__builtin_ia32|argument of type)
+          /include/c\+\+/[\w./]{1,60}\(\d+\): error: (?:identifier '(?:__|_float)|type name is not allowed)
+          shared_ptr_base\.h[:(]...__raw
+
+  gcc-too-old:
+    symptom: '`fatal error: filesystem: No such file or directory`, or `We need GCC 9 or later`.'
+    summary: >-
+      The host compiler[[ (GCC {gcc})]] is too old for the C++ that this code uses. Often only one of `gcc`, `g++` and `c++` was switched.
+    fix: >-
+      Load GCC 9 or later[[, at most {max_gcc} for CUDA {cuda}]] (`module load gcc/{max_gcc|11}` or `conda install -c conda-forge gxx_linux-64={max_gcc|11}`),
+      and set `CC`, `CXX` and `CUDAHOSTCXX` to it.
+    rules:
+      - match: '@missing-file'
+        where: {file: 'filesystem|optional|variant|string_view|any|charconv|span|concepts|version|bit|compare|ranges|memory_resource|source_location|execution'}
+      - match: |
+          too old version of gcc
+          we need gcc \d+ or later
+          is less than the minimum required version
+          unrecognized command[\s-]line option '-std=(?:c|gnu)\+\+
+          (?:c\+\+|gcc|g\+\+|cc1plus)<COLON>[^\n/]{0,70}' << -std=(?:c|gnu)\+\+\d\w(?:\'|’|”|»|\")
+          requires the language dialect 'cxx\d+'
+          undefined reference to 'std::filesystem
+          gcc version must be at least
+      - match: flag is not supported with the configured host compiler
+        then: '@error'
+      - match: your compiler \(...\) may be abi-incompatible
+        then: '\d: << error:'
+        check: gcc-predates-cxx17
+      - match: |
+          c\+\+(?P<standard>\d\d) or later compatible compiler is required
+          you need c\+\+(?P<standard>\d\d) to compile
+          is not a member of 'std'
+          'std::filesystem' has not been declared
+        check: gcc-predates-cxx17
+        unless: -std=(?:c\+\+|gnu\+\+)(?:11|14)
+
+  cxx-standard-too-old:
+    symptom: '`#error C++17 or later compatible compiler is required to use PyTorch` (or C++20).'
+    summary: >-
+      The package asks the compiler for an older C++ standard than the headers need[[, which is C++{standard}]]. torch needs C++17 from 2.1 and C++20 from 2.14.
+    fix: >-
+      Use a newer revision of the package, or change the `-std=` flag in its `setup.py` to `-std=c++{standard|17}`.
+      Put nvcc on `PATH` too: without it some revisions of tiny-cuda-nn fall back to C++14.
+    yields_to: [gcc-too-old]
+    rules:
+      - match: |
+          c\+\+(?P<standard>\d\d) or later compatible compiler is required
+          you need c\+\+(?P<standard>\d\d) to compile
+          error... << requires (?:at least )?c\+\+(?P<standard>\d\d)
+          requires compiler and library support for the iso c\+\+ 20(?P<standard>\d\d)
+      - match: |
+          namespace 'std' has no member '(?:optional|variant|string_view|filesystem|is_\w+_v)'
+          '(?:optional|variant|string_view|filesystem|is_\w+_v)' (?:is not a member of|in namespace) 'std'
+          'std::filesystem' has not been declared
+        needs: |
+          -std=(?:c\+\+|gnu\+\+)(?:11|14)
+          is only available from c\+\+17
+      - match: |
+          /torch/include/[^\n]* << '(?:optional|variant|string_view)' in namespace 'std'
+
+  system-headers-missing:
+    symptom: '`Python.h: No such file or directory`, or the same for `EGL/egl.h`, `crypt.h` or another system header.'
+    summary: A development header[[, `{file}`,]] is missing, or this compiler does not look where it is.
+    fix: >-
+      For `Python.h`, use a conda, uv or module Python[[ {python}]], which come with headers. Take others from conda-forge (`libegl-devel`,
+      `libgl-devel`, `libxcrypt`, `xorg-libx11`, `sparsehash`) and `export CPATH=$CONDA_PREFIX/include:$CPATH`.
+    rules:
+      - match: '@missing-file'
+        where:
+          file: '((python3[.\d]*|\w+-linux-gnu/python3[.\d]*)/)?(python|pyconfig|patchlevel)\.h|(egl|gl|gles\d?|khr|glfw|x11|xcb|vulkan|sys|bits|gnu|linux|asm|openssl|boost|google|sparsehash|eigen3?|opencv2|openexr|infiniband|curl|suitesparse|gflags|glog|libav\w+|tbb|cgal)/[\w./-]+|(crypt|zlib|bzlib|lzma|zstd|ffi|png|jpeglib|turbojpeg|tiffio|libaio|numa|mpi|omp|cblas|lapacke|gmp|mpfr|hdf5|sqlite3|curses|ncurses|stdio|stdlib|math|limits|assert|features|unistd)\.h'
+      - match: |
+          could not find (?:python\w*|x11|opengl|zlib|openssl) \(missing: [\w\s]{0,80}(?:include|development)
+          (?:randr|xinerama|xcursor|xinput) headers not found
+
+  ninja-missing:
+    symptom: '`Ninja is required to load C++ extensions`.'
+    summary: The build needs the `ninja` program, which is not on `PATH`.
+    fix: >-
+      `pip install ninja`, and activate the env in the job. Calling the env's Python by its full path does not put its `bin` on `PATH`.
+    rules:
+      - match: |
+          ninja is required to (?:load|build)
+          unable to find a build program corresponding to 'ninja'
+      - match: |
+          @missing-file
+          @missing-command
+        where: {file: '(.*/)?ninja'}
+
+  ninja-version-edit:
+    symptom: >-
+      ninja prints only its version number, and then the linker misses `.o` files, or the import misses the `.so`.
+    summary: >-
+      torch's `cpp_extension.py` was edited to run `ninja --version` instead of `ninja -v`, so nothing is compiled and the real error is hidden.
+    fix: >-
+      Change the call back to `['ninja', '-v']`, or reinstall the same torch with `--force-reinstall --no-deps`. Remove `build/`,
+      build again, and deal with the error that then shows.
+    rules:
+      - match: |
+          ^1\.(?:[89]|1\d)\.\d(?:\.git[\w.-]{0,60})?$
+          command = \['ninja', '--version'
+        then: |
+          (?:g\+\+|c\+\+|gcc|ld)(?:\.\w+)?<COLON>[^\n]* << \.o(?::|：| :)
+          \.so: cannot open shared object
+          no such file or directory: '<PATH>\.s?o'
+        unless: &ninja_ran |
+          ^failed: \S
+          ninja: (?:build stopped|error)
+      - match: |
+          (?:max_jobs=n\)|number of workers\.\.\.) << ^1\.(?:[89]|1\d)\.\d(?:\.git[\w.-]{0,60})?$
+        then: '@error'
+      - match: '@missing-file'
+        where: {file: '.*build/temp\..*\.o'}
+        unless: *ninja_ran

@@ -1,0 +1,179 @@
+format: 1
+title: GPU architecture and driver
+causes:
+  unknown-compute-capability:
+    symptom: >-
+      `Unknown compute capability. Specify the target compute capabilities`, or an `IndexError` in `_get_cuda_arch_flags`.
+    summary: >-
+      The build asked the local GPU which architecture to compile for, and torch sees no GPU here.
+    fix: >-
+      Name the GPUs you will run on: `export TCNN_CUDA_ARCHITECTURES="{arch|80;86}" TORCH_CUDA_ARCH_LIST="{dotted_arch|8.0;8.6}"`
+      (A100 is 8.0, A40 8.6, H100 9.0), then build again. If `torch.version.cuda` is `None`, install a CUDA build of torch first.
+    rules:
+      - match: |
+          unknown compute capability\. specify
+          specify the target compute capabilities
+          (?:_get_cuda_arch_flags|arch_list\[-1\])[\s\S]* << indexerror: list index
+          unsupported gpu architecture 'compute_(?:native)?'
+          cuda_architectures is set to 'native', but no
+          no (?:gpus?|cuda devices?) (?:found|detected|available)...torch_cuda_arch_list
+      - match: in _get_cuda_arch_flags
+        then: |
+          found no nvidia driver
+          no cuda gpus are available
+          torch not compiled with cuda
+      - match: in get_device_capability
+        needs: setup\.py', line
+        then: |
+          found no nvidia driver
+          no cuda gpus are available
+      - match: 'cuda used to build pytorch: none'
+        level: report
+        summary: This torch is a CPU-only build, so it can neither find a GPU nor build a CUDA extension.
+        fix: >-
+          Install a CUDA build: `pip install --force-reinstall torch[[=={torch}]] --index-url https://download.pytorch.org/whl/{cuda_index|cu126}`.
+
+  built-for-other-gpu:
+    symptom: >-
+      `no kernel image is available for execution on the device`, or `Could not find compatible tinycudann extension`.
+    summary: >-
+      The extension holds no code for this GPU[[ (sm_{arch})]]. It was built only for the GPU that the build saw.
+    fix: >-
+      Uninstall it, remove its `build/` folder, list every GPU type you use in `TORCH_CUDA_ARCH_LIST`[[ (add {dotted_arch})]] and
+      `TCNN_CUDA_ARCHITECTURES`[[ (add {arch})]], and install with `--no-cache-dir --no-build-isolation`.
+    yields_to: [torch-lacks-gpu-arch]
+    rules:
+      - match: |
+          @no-kernel-image
+          could not find compatible tinycudann extension(?: for compute capability (?P<arch>\d+))?
+      - match: name '_c' is not defined
+        needs: tinycudann
+
+  built-without-cuda:
+    symptom: The install succeeds, and the first GPU call says `Not compiled with GPU support`.
+    summary: No GPU was visible during the build, so `setup.py` left the CUDA sources out.
+    fix: >-
+      `export FORCE_CUDA=1 TORCH_CUDA_ARCH_LIST="{dotted_arch|8.0;8.6}"`, remove `build/`, and reinstall with
+      `--no-cache-dir --no-build-isolation --no-deps --force-reinstall`.
+    rules:
+      - match: |
+          not (?:compiled|built) with (?:gpu|cuda) support
+          (?:compiled|built) without (?:gpu|cuda) support
+          implementation for device cuda:\d+ not found
+          could not run 'torchvision::\w+' with arguments from the 'cuda' backend
+      - match: failed to load custom c\+\+ ops\. running on cpu mode only
+        then: name '_c' is not defined
+
+  arch-unsupported-by-toolchain:
+    symptom: '`Unsupported gpu architecture`, or `Unknown CUDA arch (...) or GPU not supported`.'
+    summary: >-
+      This nvcc[[ (CUDA {cuda})]] or this torch does not know the requested architecture[[ sm_{arch}]].
+    fix: >-
+      Request only what `nvcc --list-gpu-arch` prints; `+PTX` on the newest lets later GPUs run it. Or change toolkit and
+      torch together: sm_86 needs CUDA 11.1, sm_89 and sm_90 need 11.8, sm_100 and sm_120 need 12.8, and sm_70 and older need 12.9 or earlier.
+    yields_to: [stale-system-nvcc]
+    rules:
+      - match: |
+          unsupported gpu architecture '(?:compute|sm)_(?P<arch>\d+)
+          unsupported cuda gpu architecture: sm_(?P<arch>\d+)
+          unknown cuda arch \((?P<arch><V>)?
+          unknown cuda architecture name
+          value '(?:sm|compute)_(?P<arch>\d+)\w?' is not defined for option
+          sm version specified by \.target is higher
+
+  driver-not-loaded:
+    symptom: >-
+      At import or run time: `libcuda.so.1: cannot open shared object file`, `CUDA driver is a stub library`,
+      `Found no NVIDIA driver`, or `Unknown compute capability. Ensure PyTorch with CUDA support is installed`.
+    summary: >-
+      The process has no NVIDIA driver: it runs where there is no GPU, or it loaded the toolkit's stub library instead.
+    fix: >-
+      Run it in a job that requests a GPU (`srun --gpus=1 ...`; with Apptainer add `--nv`). Take any `stubs` folder out of
+      `LD_LIBRARY_PATH`; it belongs on `LIBRARY_PATH` only. To install where no GPU can be had, use
+      `hpcbuild submit --no-gpu-check`.
+    yields_to: [driver-too-old, unknown-compute-capability]
+    rules:
+      - match: |
+          unknown compute capability\. ensure
+          driver is a stub library
+          cuda_error_(?:stub_library|no_device)
+          cudaerror(?:stublibrary|nodevice)
+          error 34:
+          found no nvidia driver
+          no cuda gpus are available
+          no cuda-capable device is detected
+          libcuda\.so(?:\.1)? cannot (?:be )?found
+      - match: '@missing-shared-object'
+        where: {file: '(.*/)?lib(cuda|nvidia-ml)\.so.*'}
+      - match: '@undefined-symbol'
+        where: {symbol: 'cu(?!da|blas|dnn|fft|rand|sparse|solver|pti|file)[a-z]+(_v\d)?'}
+        needs: /stubs
+      - match: driver version is insufficient
+        needs: |
+          ld_library_path.../stubs
+          => .../stubs/libcuda
+      - match: |
+          couldn't communicate with the nvidia driver
+          the nvidia driver was not detected
+          could not find any nv files on this host
+        level: clue
+
+  driver-too-old:
+    symptom: >-
+      `the provided PTX was compiled with an unsupported toolchain`, or `CUDA driver version is insufficient`.
+    summary: >-
+      The node's driver[[ {driver}]][[, which supports CUDA up to {driver_cuda},]] is older than the CUDA that the code was built with.
+    fix: >-
+      Use a toolkit and a torch no newer than CUDA {driver_cuda|as shown by `nvidia-smi` on that node}, and compile for the
+      GPU's exact architecture so that no PTX is needed. Only the administrators can update the driver.
+    rules:
+      - match: |
+          ptx was compiled with an unsupported toolchain
+          cuda_error_unsupported_ptx_version
+          cudaerror(?:unsupportedptxversion|insufficientdriver|callrequiresnewerdriver)
+          driver on your system is too old
+          requires a newer cuda driver
+          api call is not supported in the installed cuda driver
+          unsatisfied condition: cuda>=
+      - match: driver version is insufficient
+        unless: |
+          ld_library_path.../stubs
+          => .../stubs/libcuda
+      - match: driver on your system is too old
+        then: |
+          unknown compute capability\. ensure
+          torch\.cuda\.is_available\(\) is false
+          no cuda gpus are available
+          cuda is not available
+          cuda driver initialization failed
+      - match: 'nvidia driver version: \d'
+        needs: '@collect-env'
+        check: driver-predates-torch
+        level: report
+      - {match: driver on your system is too old, level: report}
+
+  torch-lacks-gpu-arch:
+    symptom: '`... with CUDA capability sm_86 is not compatible with the current PyTorch installation`.'
+    summary: >-
+      This build of torch[[ (CUDA {torch_cuda})]] has no code for the GPU[[ (sm_{arch})]]. torch brings its own CUDA runtime,
+      so loading another CUDA module changes nothing.
+    fix: >-
+      Install a build that covers the GPU and that the driver supports:
+      `pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/{arch_index|cuNNN}`. Then rebuild your extensions.
+    rules:
+      - match: &torch_warns |
+          is not compatible with the current pytorch installation
+          pytorch no longer supports this gpu
+          which is of (?:cuda|compute) capability (?:\(cc\) )?(?P<arch><V>)
+          does not include kernels for this gpu
+          requires cuda_version >= \d+
+        then: |
+          @no-kernel-image
+          cuda error:
+          cudnn error:
+          cublas_status_\w+
+          unable to find (?:a valid cudnn|an engine)
+          invalid value for --gpu-architecture
+      - {match: *torch_warns, level: report}
+      - {match: '@no-kernel-image', check: torch-lacks-gpu}
+      - {match: 'gpu 0: \w', needs: '@collect-env', check: torch-lacks-gpu, level: report}

@@ -1,0 +1,162 @@
+format: 1
+title: CUDA toolkit
+causes:
+  nvcc-not-found:
+    symptom: >-
+      `CUDA_HOME environment variable is not set`, `nvcc: command not found`, `No CMAKE_CUDA_COMPILER could be found`,
+      or `No CUDA toolkit found` followed by an error about `NoneType`.
+    summary: >-
+      There is no CUDA compiler on `PATH` or under `CUDA_HOME`. Neither torch nor conda's `cudatoolkit` includes one.
+    fix: >-
+      Load a toolkit (`module load cuda[[/{torch_cuda}]]`) or install one (`conda install -c conda-forge cuda-toolkit[[={torch_cuda}]]`).
+      Set `CUDA_HOME` to the one folder that holds `bin/nvcc`, and `export PATH=$CUDA_HOME/bin:$PATH`.
+    yields_to: [cxx-standard-too-old, unknown-compute-capability, torch-cuda-mismatch, build-isolation, setuptools-too-new]
+    rules:
+      - match: |
+          cuda_home environment variable is not set
+          cuda was not found on the system
+          nvcc not found at
+          no cmake_cuda_compiler could be found
+          cmake_cuda_compiler: \S+ is not a full path
+          cmake_cuda_compiler-notfound
+          failed to find nvcc
+          could not find (?:'?nvcc|compiler set in environment variable cudacxx)
+          cannot find (?:the )?'?nvcc
+          nvcc binary could not be located
+          cuda_toolkit_root_dir not found
+          specify cuda_toolkit_root_dir
+          could not find cuda \(missing: [\w\s]{0,80}cuda_nvcc_executable
+          no cuda toolset found
+          error invoking 'nvcc
+          command '[^\s']{0,200}nvcc' failed: (?:no such|permission)
+          unable to execute '[^\s']{0,200}nvcc'
+          cuda_home does not exist
+          /bin/nvcc'?: (?:no such file|not found|command not found)
+          no such file or directory: '[^\s']{0,300}/nvcc'
+      - match: |
+          @missing-file
+          @missing-command
+        where: {file: '.*/nvcc(\.exe)?'}
+      - match: |
+          @missing-file
+          @missing-command
+        where: {file: 'nvcc(\.exe)?'}
+        unless: |
+          ^(?:\[\d+/\d+\] )?\S{1,200} << /bin/nvcc -[\w-]+
+          cuda compiler identification is nvidia
+          ^sh: (?:line )?\d+: nvcc: (?:command )?not found
+      - match: &no_nvcc |
+          no cuda toolkit found
+          nvcc was not found
+          nvcc not in path
+          which: no nvcc in
+          sh: (?:line )?\d+: nvcc: (?:command )?not found
+        then: |
+          'nonetype' object has no attribute
+          unsupported operand type\(s\) for \+: 'nonetype'
+          name 'bare_metal_version' is not defined
+          cuda\.h: no such file
+      - {match: *no_nvcc, level: report}
+      - match: |
+          unsupported operand type\(s\) for \+: 'nonetype' and 'str'
+        needs: /bin/nvcc
+      - match: 'cuda runtime version: could not collect'
+        needs: 'cuda used to build pytorch: \d'
+        level: report
+
+  stale-system-nvcc:
+    symptom: >-
+      The build uses `/usr/bin/nvcc` and stops at `CUDA version too low`, or at a flag or GPU that this nvcc does not know.
+    summary: >-
+      The build picked an old nvcc[[ (CUDA {cuda})]] that came with the operating system, not the toolkit you meant.
+    fix: >-
+      Load the toolkit[[ (`module load cuda/{wanted_cuda}`)]], `export PATH=$CUDA_HOME/bin:$PATH CUDACXX=$CUDA_HOME/bin/nvcc`, and
+      configure in a new build folder with `-DCMAKE_CUDA_COMPILER=$CUDACXX`, because cmake's cache keeps the old choice.
+    rules:
+      - match: |
+          cuda version too low
+          requires? cuda <V> or (?:higher|above|later|newer)
+          is only supported on cuda \d+(?:\.\d+)? and above
+          found two conflicting cuda (?:installs|versions)
+          findcuda says cuda version is
+          could not find cuda\w*: found unsuitable version
+      - match: &system_nvcc |
+          (?<![\w./-]) << /usr/bin/nvcc
+          /usr/lib/nvidia-cuda-toolkit
+        then: &too_old_for |
+          nvcc fatal\s*: (?:unknown option|value 'c\+\+\d+' is not defined)
+          requires the language dialect 'cuda\d+'
+      - match: *system_nvcc
+        check: system-nvcc-is-older
+        then: |
+          unsupported gpu architecture
+          unsupported gnu version
+          mismatches the version that was used
+      - match: *system_nvcc
+        needs: |
+          (?:loading|load) (?:\S+ ){0,3}cuda/1[2-9]
+        then: unsupported gpu architecture
+      - match: *system_nvcc
+        then: |
+          value 'sm_30' is not defined for option 'gpu-name'
+          -d__cuda_arch__=[23]00
+      - match: *too_old_for
+        check: system-nvcc-is-older
+      - match: |
+          nvcc fatal\s*: (?:value 'c\+\+1[47]' is not defined|unknown option '-*(?:generate-dependencies-with-compile|extended-lambda))
+
+  torch-cuda-mismatch:
+    symptom: '`The detected CUDA version (12.0) mismatches the version that was used to compile PyTorch (11.8)`.'
+    summary: >-
+      The toolkit[[ (CUDA {cuda})]] and the CUDA that torch was built with[[ ({torch_cuda})]] differ in their major version.
+    fix: >-
+      Use a toolkit of torch's version: `module load cuda/{torch_cuda|VERSION}` or `conda install -c conda-forge cuda-toolkit={torch_cuda|VERSION}`,
+      with `CUDA_HOME` set to it. Or install the torch that suits the toolkit:
+      `pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/{cuda_index|cuNNN}`.
+      The version that `nvidia-smi` shows is the driver's limit and does not count here.
+    rules:
+      - match: |
+          mismatches the version that was used
+          that does not match the version used to compile pytorch
+          does not match the version torch was compiled with
+      - match: 'cuda runtime version: \d'
+        needs: '@collect-env'
+        check: cuda-majors-differ
+        level: report
+
+  libcuda-not-found:
+    symptom: '`ld: cannot find -lcuda`, after everything has compiled.'
+    summary: >-
+      The linker cannot find the driver's library. This node has no driver, or conda's linker does not look where it is.
+    fix: >-
+      Link against the toolkit's stub: `export LIBRARY_PATH=$CUDA_HOME/lib64/stubs:$LIBRARY_PATH` (with conda, `$CONDA_PREFIX/lib/stubs` or
+      `$CONDA_PREFIX/targets/x86_64-linux/lib/stubs`). Never put it on `LD_LIBRARY_PATH`.
+    rules:
+      - match: '@missing-library'
+        where: {library: 'cuda|:libcuda\.so.*'}
+      - match: '@missing-file'
+        where: {file: '.*/libcuda\.so'}
+      - match: |
+          notfound[\s\S]{0,200}?cuda_(?:cuda|driver)_library
+          cuda::cuda_driver<NEARBY>was not found
+      - match: libcuda\.so\.1, needed by \S+ not found
+        then: undefined reference to 'cu
+
+  cuda-dev-files-missing:
+    symptom: '`cuda_runtime_api.h: No such file or directory`, `cusparse.h: ...`, or `ld: cannot find -lcudart`.'
+    summary: >-
+      Part of the CUDA toolkit[[ (`{file}`)]][[ (`lib{library}`)]] is not installed, or is not where the build looks.
+    fix: >-
+      Point `CUDA_HOME` at a complete toolkit. With conda, `conda install -c conda-forge cuda-libraries-dev cuda-cudart-dev cuda-cccl cuda-version={cuda|VERSION}`,
+      then add `$CONDA_PREFIX/targets/x86_64-linux/include` to `CPATH` and `$CONDA_PREFIX/lib` to `LIBRARY_PATH`.
+    rules:
+      - match: '@missing-library'
+        where: {library: '<CUDA_LIBRARY>'}
+      - match: '@missing-file'
+        where:
+          file: '(.*/)?((cuda|cublas|cusparse|cusolver|curand|cufft|cudnn|cupti|nvrtc|nvtoolsext|nvml|nvjitlink|cooperative_groups|vector_types|driver_types|device_launch_parameters|library_types|cucomplex|mma)(lt|dn|sp|xt|gl|_(runtime|fp|bf|v2|api|kernel|profiler|gl_|occ|pipe)\w*)?\.h|(thrust|cub|nv|crt|nvtx3|cuda/std|cooperative_groups)/[\w./]+|lib<CUDA_LIBRARY>\.(so|a))|cuda/\w+'
+      - match: |
+          could not find cuda\w* \(missing: (?![\w\s]{0,80}nvcc)[\w\s]{0,80}(?:cudart|include_dir)
+          notfound\b[\s\S]{0,200}?\bcuda_<CUDA_LIBRARY>_library
+          cuda::<CUDA_LIBRARY>[\s\S]{0,60} << was not found
+          failed to find nvtoolsext

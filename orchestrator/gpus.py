@@ -1,0 +1,63 @@
+"""GPU names and their architectures. An architecture is a compute capability times ten: 86 is sm_86."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+# Names that span generations (rtx6000, titanx, tesla) are left out: a site file must say which is meant.
+_MODELS = {
+    30: "k10",
+    35: "k20 k20m k40 k40m k6000",
+    37: "k80",
+    50: "m10 k2200",
+    52: "m40 m60 m6000 gtx980",
+    60: "p100 p100l gp100",
+    61: "p4 p40 p1000 p4000 p5000 p6000 gtx1070 gtx1080 gtx1080ti 1080ti titanxp",
+    70: "v100 v100s v100l gv100 titanv volta",
+    75: "t4 t400 t1000 rtx2060 rtx2070 rtx2080 rtx2080ti 2080ti rtx8000 titanrtx",
+    80: "a100 a30 a800",
+    86: "a40 a10 a10g a16 a2 a2000 a4000 a4500 a5000 a5500 a6000 rtxa4000 rtxa5000 rtxa6000 "
+    "rtx3060 rtx3070 rtx3080 rtx3090",
+    89: "l4 l20 l40 l40s rtx4060 rtx4070 rtx4080 rtx4090 rtx4000ada rtx5000ada rtx6000ada",
+    90: "h100 h200 gh200 h800 h20",
+    100: "b200 gb200",
+    103: "b300 gb300",
+    120: "rtxpro4000 rtxpro4500 rtxpro5000 rtxpro6000 rtx5070 rtx5080 rtx5090",
+    121: "gb10",
+}
+ARCHITECTURES = {model: arch for arch, models in _MODELS.items() for model in models.split()}
+
+
+def find_model(name: str) -> str | None:
+    """The model within a GRES type, feature or device name. Whole words only: a10 is not in a100."""
+    words = re.findall("[a-z0-9]+", name.lower())
+    for length in (3, 2, 1):
+        for start in range(len(words) - length + 1):
+            if (candidate := "".join(words[start : start + length])) in ARCHITECTURES:
+                return candidate
+    return None
+
+
+def parse_architecture(text: str) -> int:
+    number = re.fullmatch(r"(?:sm_?|compute_)?(\d{1,2})\.?(\d)", text.strip().lower(), re.ASCII)
+    if number and int(number[1]) >= 3:
+        return int(number[1] + number[2])
+    if len({find_model(word) for word in re.split("[ ,;|/+]", text)} - {None}) > 1 or re.search("[,;]", text):
+        raise ValueError(f"{text!r} names several GPUs; write them as a list, like [a40, a100]")
+    if model := find_model(text):
+        return ARCHITECTURES[model]
+    raise ValueError(f"{text!r} names no GPU architecture; write it like 86, 8.6, sm_86 or a40")
+
+
+def dotted(arch: int) -> str:
+    return f"{arch // 10}.{arch % 10}"
+
+
+def listed(archs: Iterable[int]) -> str:
+    return ", ".join(f"sm_{arch}" for arch in sorted(archs))
+
+
+def runs_on(built: int, gpu: int) -> bool:
+    """Machine code runs on later GPUs of its own major architecture."""
+    return built // 10 == gpu // 10 and built <= gpu

@@ -1,0 +1,89 @@
+"""Where hpcbuild keeps its own files, and where it looks for sites, recipes and templates."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import platformdirs
+
+from orchestrator.errors import InputError
+from orchestrator.text import has_control_characters
+
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel holds the data inside the package; a checkout holds it beside the package.
+SHIPPED = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
+# Quoting cannot help with these. Slurm drops a backslash, search paths split at a colon, Lmod passes a
+# double quote on unescaped, and setuptools expands {name}, and torch writes $ into ninja files as it is.
+_UNUSABLE = r'[\\:"{}$]'
+
+
+@dataclass(frozen=True)
+class Home:
+    state: Path
+    """Small records that must last: runs, known envs, schedules."""
+    cache: Path
+    """Probe results. Safe to delete."""
+    large: Path
+    """The store, mirrors, tools and the compiler cache."""
+    config: tuple[Path, ...]
+    """Folders with `site-configs/`, `recipes/` and `templates/`; the first match wins."""
+    pinned: bool = False
+    """HPCBUILD_HOME is set, so a site file cannot move anything."""
+
+    @classmethod
+    def from_environment(cls) -> Home:
+        folders = filter(None, os.environ.get("HPCBUILD_PATH", "").split(os.pathsep))
+        published = [Path(os.path.abspath(os.path.expanduser(folder))) for folder in folders]
+        config = (platformdirs.user_config_path("hpcbuild"), *published, SHIPPED)
+        if os.environ.get("HPCBUILD_HOME"):
+            root = Path(os.path.abspath(os.path.expanduser(os.environ["HPCBUILD_HOME"])))
+            return cls(root, root / "cache", root, (root / "config", *config), pinned=True)
+        return cls(
+            platformdirs.user_state_path("hpcbuild"),
+            platformdirs.user_cache_path("hpcbuild"),
+            platformdirs.user_data_path("hpcbuild"),
+            config,
+        )
+
+    def with_large_files_in(self, folder: Path | None) -> Home:
+        return self if folder is None or self.pinned else replace(self, large=folder)
+
+    @property
+    def runs(self) -> Path:
+        return self.state / "runs"
+
+    @property
+    def store(self) -> Path:
+        return self.large / "store"
+
+    @property
+    def mirrors(self) -> Path:
+        return self.large / "mirrors"
+
+    @property
+    def snapshots(self) -> Path:
+        return self.large / "snapshots"
+
+    @property
+    def tools(self) -> Path:
+        return self.large / "tools"
+
+    @property
+    def compiler_cache(self) -> Path:
+        return self.large / "ccache"
+
+
+def active_env() -> str | None:
+    return os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+
+
+def require_usable_in_jobs(path: Path, what: str) -> None:
+    odd = re.search(_UNUSABLE, str(path))
+    if odd or has_control_characters(str(path)):
+        raise InputError(
+            f"{what} {str(path)!r} holds {repr(odd[0]) if odd else 'a control character'}, which jobs cannot use",
+            fix="Choose a folder without it.",
+        )

@@ -1,0 +1,106 @@
+"""Mending a compile command from outside, so that neither the sources nor torch need editing."""
+
+from __future__ import annotations
+
+import os
+import re
+
+_SOURCE = re.compile(r"[^-].*\.(c|cc|cpp|cxx|cu)")
+_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.MULTILINE)
+_TORCH_HEADER = re.compile(r"(torch|ATen|c10|pybind11|caffe2|THC?)/")
+_STANDARD = re.compile(r"(--?std=(?:c|gnu)\+\+)(\d\d)")
+# Torch before 2.11 passes the long spellings, which ccache does not know.
+_SHORT = {"--generate-dependencies-with-compile": "-MD", "--dependency-output": "-MF", "-MMD": "-MD"}
+_CCBIN = ("-ccbin", "--compiler-bindir")
+
+
+def compiled_source(arguments: list[str]) -> str | None:
+    """The source file, if the command compiles exactly one to an object."""
+    sources = [word for word in arguments if _SOURCE.fullmatch(word)]
+    return sources[0] if len(sources) == 1 and {"-c", "-dc"} & set(arguments) else None
+
+
+def include_dirs(arguments: list[str]) -> list[str]:
+    joined = [word[2:] for word in arguments if word.startswith("-I") and len(word) > 2]
+    return joined + [word for flag, word in zip(arguments, arguments[1:]) if flag in ("-I", "-isystem")]
+
+
+def includes_torch(source: str, folders: list[str]) -> bool:
+    """Follow #include lines through `folders`, ignoring conditions."""
+    waiting, seen = [os.path.normpath(source)], set()
+    while waiting:
+        path = waiting.pop()
+        if path in seen:
+            continue
+        seen.add(path)
+        try:
+            with open(path, "rb") as stream:
+                text = stream.read()
+        except OSError:
+            continue
+        for raw in _INCLUDE.findall(text):
+            name = os.fsdecode(raw)
+            if _TORCH_HEADER.match(name):
+                return True
+            places = (os.path.join(folder, name) for folder in [os.path.dirname(path), *folders])
+            if found := next(filter(os.path.isfile, places), None):
+                waiting.append(os.path.normpath(found))
+    return False
+
+
+def parallel_passes(arguments: list[str]) -> int:
+    """How many architectures nvcc could compile at once; 1 if the package has set that itself."""
+    if any(re.fullmatch(r"(--threads|-t)(=?\d+)?", word) for word in arguments):
+        return 1
+    return max(1, len(set(re.findall(r"arch=(compute_\w+)", " ".join(arguments)))))
+
+
+def with_standard_at_least(arguments: list[str], standard: int) -> list[str]:
+    def raised(word: str) -> str:
+        match = _STANDARD.fullmatch(word)
+        return f"{match[1]}{standard}" if match and (int(match[2]) < standard or match[2] == "98") else word
+
+    return [raised(word) for word in arguments]
+
+
+def without_torch_defines(arguments: list[str]) -> list[str]:
+    """These change between torch releases, and mean nothing to a file that does not include it."""
+    return [word for word in arguments if not word.startswith("-DPYBIND11_")]
+
+
+def with_host_compiler(arguments: list[str], compiler: str) -> list[str]:
+    kept = [
+        word
+        for before, word in zip(["", *arguments], arguments)
+        if before not in _CCBIN and word.partition("=")[0] not in _CCBIN
+    ]
+    return ["-ccbin", compiler, *kept]
+
+
+def for_machine(arguments: list[str], machine: str) -> list[str]:
+    """Older tiny-cuda-nn passes an x86 flag on every machine."""
+    x86_only = ("-mf16c", "-Xcompiler=-mf16c")
+    return arguments if machine == "x86_64" else [word for word in arguments if word not in x86_only]
+
+
+def listing_dependencies(arguments: list[str], fallback: str) -> list[str]:
+    """ccache learns a file's headers from the compiler's own list of them."""
+    arguments = [_SHORT.get(word, word) for word in arguments]
+    return arguments if "-MD" in arguments else [*arguments, "-MD", "-MF", fallback]
+
+
+def through_links(arguments: list[str], links: dict[str, str]) -> list[str]:
+    """Name env folders by links in the work folder, so that commands are the same for every env."""
+
+    def linked(word: str) -> str:
+        flag = next((flag for flag in ("-I", "-isystem=", "-isystem", "-B") if word.startswith(flag)), "")
+        path = word[len(flag) :]
+        for folder, link in links.items():
+            if path == folder or path.startswith(folder + "/"):
+                return flag + os.path.relpath(link) + path[len(folder) :]
+        return word
+
+    return [
+        linked(word) if word.startswith("-") or before in ("-I", "-isystem", "-B") else word
+        for before, word in zip(["", *arguments], arguments)
+    ]

@@ -1,0 +1,208 @@
+"""A lock that excludes across nodes on NFS, Lustre and GPFS, where flock may not.
+
+The lock is a directory holding one empty file, whose name says who owns it. It is taken by renaming a
+prepared directory into place, and taken over from a dead owner by renaming that file. So there is never a
+lock without an owner, only one of several heirs wins, and taking over needs no free space.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import subprocess
+import threading
+import time
+from pathlib import Path
+from typing import Callable, NamedTuple
+
+from . import files
+
+HEARTBEAT_SECONDS = 5.0
+# Twice the time for which NFS may cache a file's attributes.
+SILENCE_SECONDS = 120.0
+_JOB_POLL_SECONDS = 20.0
+_ENDED = {"COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "PREEMPTED"}
+
+
+class LockBusyError(Exception):
+    """Somebody else holds the lock."""
+
+
+class Owner(NamedTuple):
+    host: str
+    pid_space: str
+    pid: str
+    started: str
+    job: str
+    token: str
+
+    @classmethod
+    def me(cls) -> Owner:
+        host, pid = os.uname().nodename.replace("+", "-"), os.getpid()
+        # The shell that salloc opens on a login node has a job's id too, but can outlive the job.
+        job = os.environ.get("SLURM_JOB_ID", "") if "SLURMD_NODENAME" in os.environ else ""
+        job = f"{job}@{_cluster()}" if job.isdigit() else ""
+        return cls(host, pid_space(), str(pid), start_time(pid) or "", job, os.urandom(4).hex())
+
+    def __str__(self) -> str:
+        job = f" (job {self.job.partition('@')[0]})" if self.job else ""
+        return f"process {self.pid} on {self.host}{job}"
+
+
+def _cluster() -> str:
+    return "".join(filter(str.isalnum, os.environ.get("SLURM_CLUSTER_NAME", "")))
+
+
+def pid_space() -> str:
+    """Names the boot and namespace within which process ids mean something."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{boot[:13]}.{os.stat('/proc/self/ns/pid').st_ino}.{os.getuid()}"
+    except OSError:
+        return ""
+
+
+def start_time(pid: int) -> str | None:
+    """Tells a process from a later one with its id. None once it has ended."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return None
+    return None if fields[0] == b"Z" else fields[19].decode()
+
+
+def _slurm(*command: str) -> str:
+    filters = ("SQUEUE_", "SLURM_CLUSTERS")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(filters)}
+    try:
+        said = subprocess.run(command, capture_output=True, text=True, timeout=30, env=env)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return said.stdout + said.stderr
+
+
+def _job_state(job: str) -> str:
+    """Slurm's state for ID@CLUSTER; empty if unknown, as when two clusters share a file system."""
+    number, _, cluster = job.partition("@")
+    settings = (line.partition("=") for line in _slurm("scontrol", "show", "config").splitlines())
+    here = next((value for name, _, value in settings if name.strip() == "ClusterName"), None)
+    if here is None or "".join(filter(str.isalnum, here)) != cluster:
+        return ""
+    answer = _slurm("squeue", "-h", "-t", "all", "-j", number, "-o", "%T").strip()
+    return "COMPLETED" if "Invalid job id" in answer else answer
+
+
+class Lock:
+    """Use as a context manager. `patience` is how many seconds to wait for a living owner.
+
+    Telling whether an owner on another node lives can take longer; `outwait_silence` waits for that too.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        patience: float = 3600.0,
+        on_wait: Callable[[str], None] | None = None,
+        silence: float = SILENCE_SECONDS,
+        outwait_silence: bool = False,
+    ) -> None:
+        self.path = path
+        self._patience = patience
+        self._on_wait = on_wait
+        self._silence = silence
+        self._outwait_silence = outwait_silence
+        self._owner_lives = False
+        self._mine = path / "+".join(Owner.me())
+        self._released = threading.Event()
+        self._last_beat: tuple[object, float] = (None, 0.0)
+        self._job: tuple[str, str, float] = ("", "", 0.0)
+
+    def __enter__(self) -> Lock:
+        begun, pause = time.monotonic(), 0.02
+        while not self._try_to_take():
+            waited = time.monotonic() - begun
+            if waited >= self._patience and (self._owner_lives or not self._outwait_silence):
+                raise LockBusyError(f"{self.path} is held by {self._holder()}")
+            if self._on_wait and waited > 2:
+                self._on_wait(f"waiting for {self._holder()}, which holds {self.path}")
+                self._on_wait = None
+            time.sleep(pause)
+            pause = min(pause * 1.5, 1.0)
+        threading.Thread(target=self._beat, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._released.set()
+        with contextlib.suppress(OSError):
+            self._mine.unlink()
+            self.path.rmdir()
+
+    def confirm(self) -> None:
+        """Raise if the lock was taken over while this process was stopped."""
+        if not self._mine.exists():
+            raise LockBusyError(f"{self.path} was taken over by {self._holder()}")
+
+    def _names(self) -> list[str]:
+        try:
+            return sorted(os.listdir(self.path))
+        except FileNotFoundError:
+            return []
+
+    def _holder(self) -> str:
+        owner = _parse(next(iter(self._names()), ""))
+        return str(owner) if owner else "another process"
+
+    def _try_to_take(self) -> bool:
+        names = self._names()
+        if not names:
+            self._create()
+        elif self._is_dead(names[0]):
+            with contextlib.suppress(FileNotFoundError):
+                os.rename(self.path / names[0], self._mine)
+        return self._mine.exists()
+
+    def _create(self) -> None:
+        draft = files.aside(self.path)
+        try:
+            draft.mkdir(parents=True)
+            (draft / self._mine.name).touch()
+            os.rename(draft, self.path)
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOENT):
+                raise
+        finally:
+            files.remove(draft)
+
+    def _is_dead(self, name: str) -> bool:
+        owner, now = _parse(name), time.monotonic()
+        if owner and owner.pid_space and owner.pid_space == pid_space():
+            self._owner_lives = start_time(int(owner.pid)) == owner.started
+            return not self._owner_lives
+        if owner and owner.job:
+            if self._job[0] != name or now - self._job[2] > _JOB_POLL_SECONDS:
+                self._job = (name, _job_state(owner.job), now)
+            if self._job[1] in _ENDED | {"PENDING"}:  # Pending again: it was requeued.
+                return True
+            if self._job[1] in ("SUSPENDED", "STOPPED"):
+                self._owner_lives = True
+                return False
+        # Clocks differ between nodes, so watch for a change instead of comparing times.
+        try:
+            beat = (name, (self.path / name).stat().st_mtime_ns)
+        except FileNotFoundError:
+            return False
+        if beat != self._last_beat[0]:
+            self._owner_lives = self._last_beat[0] is not None
+            self._last_beat = (beat, now)
+        return now - self._last_beat[1] > self._silence
+
+    def _beat(self) -> None:
+        while not self._released.wait(min(HEARTBEAT_SECONDS, self._silence / 4)):
+            with contextlib.suppress(OSError):
+                os.utime(self._mine)
+
+
+def _parse(name: str) -> Owner | None:
+    fields = name.split("+")
+    return Owner(*fields) if len(fields) == len(Owner._fields) and fields[2].isdigit() else None

@@ -1,0 +1,97 @@
+"""A setuptools plug-in, on the path only while hpcbuild builds, that compiles everything at once.
+
+It is copied out alone, so it imports nothing from the payload. The launcher bounds how many compilers run.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import multiprocessing
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+
+def install(distribution: Any) -> None:
+    from setuptools.command.build_ext import build_ext
+
+    if getattr(build_ext, "hpcbuild_hooked", False):
+        return
+    one_by_one = build_ext.build_extensions
+
+    def build_extensions(command: Any) -> None:
+        _announce(sum(len(extension.sources) for extension in command.extensions))
+        if not hasattr(command, "use_ninja"):  # Not torch's command.
+            _compile_in_threads(command.compiler)
+        if _independent(command, build_ext):
+            _build_in_processes(command)
+        else:
+            one_by_one(command)
+
+    finalize = build_ext.finalize_options
+
+    def finalize_options(command: Any) -> None:
+        finalize(command)
+        if hasattr(command, "use_ninja"):
+            command.use_ninja = True
+
+    build_ext.build_extensions = build_extensions
+    build_ext.finalize_options = finalize_options
+    build_ext.hpcbuild_hooked = True
+
+
+def _announce(files: int) -> None:
+    with contextlib.suppress(KeyError, OSError), open(os.environ["HPCBUILD_PROGRESS"], "a") as stream:
+        stream.write(f"planned {files}\n")
+
+
+def _compile_in_threads(compiler: Any) -> None:
+    compile_all = compiler.compile
+
+    def compile_each(sources: list[str], *arguments: Any, **options: Any) -> list[str]:
+        with ThreadPoolExecutor(int(os.environ.get("MAX_JOBS") or 1)) as pool:
+            objects = pool.map(lambda source: compile_all([source], *arguments, **options), sources)
+            return [name for names in objects for name in names]
+
+    # A package that has replaced the compiler's methods may keep state between calls.
+    if not {"compile", "_compile"} & set(vars(compiler)):
+        compiler.compile = compile_each
+
+
+def _independent(command: Any, stock: Any) -> bool:
+    """Whether the extensions can be built apart: the usual way, and none linking to another."""
+    if len(command.extensions) < 2 or os.environ.get("HPCBUILD_PARALLEL_EXTENSIONS") != "1":
+        return False
+    names = [extension.name.rpartition(".")[2] for extension in command.extensions]
+    linked = " ".join(
+        str(word)
+        for extension in command.extensions
+        for word in [*extension.extra_objects, *extension.extra_link_args]
+    )
+    libraries = {library for extension in command.extensions for library in extension.libraries}
+    needed = any(name in linked or name in libraries or name[3:] in libraries for name in names)
+    return type(command).build_extension is stock.build_extension and not needed
+
+
+def _build_in_processes(command: Any) -> None:
+    def build(index: int) -> None:
+        # Deep enough that the objects of sources like ../../src/a.cu stay apart too.
+        command.build_temp = os.path.join(command.build_temp, f"extension{index}", "a", "b", "c")
+        extension = command.extensions[index]
+        with command._filter_build_errors(extension):
+            command.build_extension(extension)
+
+    command.check_extensions_list(command.extensions)
+    sys.stdout.flush()
+    fork = multiprocessing.get_context("fork")
+    batch = int(os.environ.get("MAX_JOBS") or 1)
+    for first in range(0, len(command.extensions), batch):
+        indexes = range(first, min(first + batch, len(command.extensions)))
+        builders = [fork.Process(target=build, args=(index,)) for index in indexes]
+        for builder in builders:
+            builder.start()
+        for builder in builders:
+            builder.join()
+        if any(builder.exitcode for builder in builders):
+            raise RuntimeError("Error compiling objects for extension")

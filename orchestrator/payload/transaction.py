@@ -1,0 +1,114 @@
+"""Changing an env by renames alone, so that a change cut short at any point can be undone.
+
+The journal lists the renames before the first is made, and deleting it is the commit. A rename has been
+made if its target exists and its source does not, so undoing needs no note of progress and no free space.
+Renaming also leaves a library intact for the processes that have it loaded.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from pathlib import Path
+from typing import Callable, Iterator
+
+from . import files
+from .failure import StepError
+from .lock import Lock
+
+FOLDER = ".hpcbuild"
+_JOURNAL = Path(FOLDER, "journal.json")
+
+
+class Transaction:
+    def __init__(self, prefix: Path, lock: Lock) -> None:
+        self._prefix = prefix
+        self._lock = lock
+        self._journal = prefix / _JOURNAL
+        self._moves: list[tuple[Path, Path]] = []
+        self._leaving: set[Path] = set()
+        self.scratch = prefix / FOLDER / "staging"
+
+    def move(self, source: Path, target: Path) -> None:
+        self._moves.append((source, target))
+
+    def replace(self, source: Path, target: Path) -> None:
+        """Plan to put `source` in place of one of hpcbuild's own records or folders."""
+        if os.path.lexists(target):
+            self.move(target, files.aside(self.scratch / target.name))
+        self.move(source, target)
+
+    def take_out(self, paths: list[Path], tree: Path) -> None:
+        """Plan to move `paths` from the env to the same places below `tree`."""
+        for path in paths:
+            target = tree / path.relative_to(self._prefix)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            self.move(path, target)
+            self._leaving.add(path)
+
+    def will_be_free(self, path: Path) -> bool:
+        return not os.path.lexists(path) or not self._leaving.isdisjoint([path, *path.parents])
+
+    def bring_in(self, tree: Path, folder: Path | None = None) -> None:
+        """Plan to move what `tree` holds into the env, metadata last. Nothing is ever overwritten."""
+        children = sorted(tree.iterdir(), key=lambda child: (child.suffix == ".dist-info", child.name))
+        for child in children:
+            target = (folder or self._prefix) / child.name
+            if self.will_be_free(target):
+                self.move(child, target)
+            elif child.is_dir() and target.is_dir():
+                self.bring_in(child, target)
+            elif child.suffix != ".pyc":
+                raise StepError("install-conflict", f"{target} exists, and belongs to something else")
+
+    def commit(self) -> None:
+        self._lock.confirm()
+        names = [[str(path.relative_to(self._prefix)) for path in move] for move in self._moves]
+        files.write_json(self._journal, {"moves": names})
+        for source, target in self._moves:
+            self._lock.confirm()
+            files.rename(source, target)
+        self._journal.unlink()
+
+    def settle(self) -> bool:
+        """Undo an uncommitted change and clear the scratch folder. True if there was one to undo."""
+        self._lock.confirm()
+        journal = files.read_json(self._journal)
+        if journal is not None:
+            for source, target in ([self._prefix / name for name in m] for m in reversed(journal["moves"])):
+                if os.path.lexists(target) and not os.path.lexists(source):
+                    files.rename(target, source)
+            self._journal.unlink()
+        for draft in self._journal.parent.glob(".*.tmp"):
+            if not draft.name.startswith(".lock."):
+                files.remove(draft)
+        files.remove(self.scratch)
+        if self.scratch.exists():  # NFS keeps a file that is open, so leave it for next time.
+            files.rename(self.scratch, files.aside(self.scratch))
+        return journal is not None
+
+
+@contextlib.contextmanager
+def changing(prefix: Path, on_wait: Callable[[str], None] | None = None) -> Iterator[Transaction]:
+    with Lock(prefix / FOLDER / "lock", on_wait=on_wait) as lock:
+        transaction = Transaction(prefix, lock)
+        transaction.settle()
+        try:
+            transaction.scratch.mkdir()
+            yield transaction
+        finally:
+            transaction.settle()
+
+
+def is_half_changed(prefix: Path) -> bool:
+    return os.path.exists(prefix / _JOURNAL)
+
+
+def is_unsettled(prefix: Path) -> bool:
+    return is_half_changed(prefix) or os.path.exists(prefix / FOLDER / "staging")
+
+
+def recover(prefix: Path, patience: float, on_wait: Callable[[str], None] | None = None) -> bool:
+    """Put the env back as it was, if a change to it was cut short. True if one was."""
+    with Lock(prefix / FOLDER / "lock", patience, on_wait, outwait_silence=True) as lock:
+        return Transaction(prefix, lock).settle()

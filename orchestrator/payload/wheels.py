@@ -1,0 +1,136 @@
+"""Reading, unpacking and merging wheels."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import csv
+import email.parser
+import filecmp
+import io
+import re
+import shutil
+import zipfile
+import zlib
+from email.message import Message
+from pathlib import Path
+from typing import Iterable, Iterator
+
+from . import files
+from .environment import canonical
+from .failure import StepError
+
+MAX_UNPACKED_BYTES = 20 << 30
+MAX_MEMBERS = 500_000
+
+
+def stays_inside(name: str) -> bool:
+    return not name.startswith("/") and ".." not in name.split("/") and not re.search(r"[\0\n\r\\]", name)
+
+
+@contextlib.contextmanager
+def _opened(wheel: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(wheel) as archive:
+            members = archive.infolist()
+            if len(members) > MAX_MEMBERS or sum(m.file_size for m in members) > MAX_UNPACKED_BYTES:
+                raise StepError(
+                    "wheel-invalid", f"{wheel.name} unpacks to over 20 GiB or {MAX_MEMBERS} files"
+                )
+            for member in members:
+                if not stays_inside(member.filename):
+                    raise StepError("wheel-invalid", f"{wheel.name} would write outside: {member.filename!r}")
+            yield archive
+    except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
+        raise StepError("wheel-invalid", f"{wheel.name} has a file where a folder must be: {error}") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError) as error:
+        raise StepError("wheel-invalid", f"{wheel} is damaged: {error}") from None
+
+
+def _dist_info(archive: zipfile.ZipFile) -> str:
+    found = [name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
+    if len(found) != 1:
+        raise StepError("wheel-invalid", f"{archive.filename} does not hold exactly one .dist-info folder")
+    return found[0].partition("/")[0]
+
+
+def metadata(wheel: Path) -> Message:
+    with _opened(wheel) as archive:
+        dist_info = _dist_info(archive)
+        text = archive.read(f"{dist_info}/METADATA").decode(errors="replace")
+    fields = email.parser.HeaderParser().parsestr(text)
+    if not re.fullmatch(r"\w[\w.-]*", fields.get("Name", "")) or not fields.get("Version"):
+        raise StepError("wheel-invalid", f"{wheel.name} does not give a valid name and version")
+    if not canonical(dist_info).startswith(canonical(fields["Name"]) + "-"):
+        raise StepError("wheel-invalid", f"{wheel.name} holds {fields['Name']} under the name {dist_info}")
+    return fields
+
+
+def extract(wheel: Path, folder: Path) -> Path:
+    """Unpack as it is, and return the .dist-info folder. Only plain files are made, never links."""
+    with _opened(wheel) as archive:
+        for member in archive.infolist():
+            if not member.is_dir():
+                target = folder / member.filename
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with archive.open(member) as source, open(target, "wb") as stream:
+                    shutil.copyfileobj(source, stream, 1 << 20)
+                if member.external_attr >> 16 & 0o111:
+                    make_executable(target)
+        return folder / _dist_info(archive)
+
+
+def make_executable(path: Path) -> None:
+    mode = path.stat().st_mode
+    path.chmod(mode | (mode & 0o444) >> 2)
+
+
+def files_below(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+
+
+def record_text(hashed: Iterable[tuple[str, Path]], unhashed: Iterable[str]) -> str:
+    """A RECORD file, from the name to list and the place of each file."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for name, path in hashed:
+        checksum = base64.urlsafe_b64encode(bytes.fromhex(files.sha256(path))).rstrip(b"=").decode()
+        writer.writerow([name, f"sha256={checksum}", path.stat().st_size])
+    writer.writerows([name, "", ""] for name in unhashed)
+    return text.getvalue()
+
+
+def merge(wheels: list[Path], scratch: Path, target: Path) -> Path:
+    """Write one wheel with the files of all, and return the folder that holds it unpacked."""
+    merged = scratch / "merged"
+    dist_info = extract(wheels[0], merged)
+    if len(wheels) == 1:
+        shutil.copyfile(wheels[0], target)
+        return merged
+    for index, wheel in enumerate(wheels[1:]):
+        if wheel.name != wheels[0].name:
+            raise StepError("wheel-invalid", f"{wheel.name} and {wheels[0].name} cannot be merged")
+        _absorb(extract(wheel, scratch / str(index)).parent, merged, dist_info)
+    record = dist_info / "RECORD"
+    members = {str(path.relative_to(merged)): path for path in files_below(merged) if path != record}
+    record.write_bytes(record_text(members.items(), [f"{dist_info.name}/RECORD"]).encode())
+    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, path in [*members.items(), (f"{dist_info.name}/RECORD", record)]:
+            archive.write(path, name)
+    return merged
+
+
+def _absorb(part: Path, merged: Path, dist_info: Path) -> None:
+    for path in files_below(part):
+        twin = merged / path.relative_to(part)
+        if not twin.exists():
+            twin.parent.mkdir(parents=True, exist_ok=True)
+            path.rename(twin)
+        elif twin == dist_info / "top_level.txt":
+            twin.write_text("\n".join(sorted({*twin.read_text().split(), *path.read_text().split()})) + "\n")
+        elif twin != dist_info / "RECORD" and not filecmp.cmp(path, twin, shallow=False):
+            raise StepError(
+                "wheel-invalid",
+                f"two architectures gave different files named {path.relative_to(part)}; "
+                "the package may have swapped one architecture for another",
+            )

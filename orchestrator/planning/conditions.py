@@ -1,0 +1,21 @@
+"""A recipe's `when` clauses."""
+
+from __future__ import annotations
+
+from packaging.specifiers import SpecifierSet
+
+from orchestrator.config.recipe import When
+from orchestrator.planning.compatibility import release
+from orchestrator.planning.facts import Source, Toolchain, Torch
+
+
+def holds(when: When, toolchain: Toolchain, torch: Torch | None, source: Source | None = None) -> bool:
+    versions = [
+        (when.cuda, toolchain.toolkit.version),
+        (when.gcc, toolchain.compiler.version),
+        (when.torch, torch.version if torch else None),
+    ]
+    for wanted, version in versions:
+        if wanted and not (version and SpecifierSet(wanted).contains(".".join(map(str, release(version))))):
+            return False
+    return not (when.setup_lacks and source and when.setup_lacks in source.build_file("setup.py"))

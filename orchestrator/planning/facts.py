@@ -1,0 +1,135 @@
+"""What the probes found."""
+
+import posixpath
+from typing import Optional
+
+from orchestrator.config.site import Stack
+from orchestrator.config.values import Model
+
+
+class Torch(Model):
+    version: str
+    cuda: Optional[str]
+    folder: str
+    identity: str
+
+
+class TorchGpus(Model):
+    machine_code: tuple[int, ...]
+    ptx: tuple[int, ...] = ()
+    buildable: tuple[int, ...] = ()
+    """What its cpp_extension accepts in TORCH_CUDA_ARCH_LIST. Empty if that could not be read."""
+
+
+class Env(Model):
+    python: str
+    prefix: str
+    site_packages: str
+    version: str
+    abi: str
+    is_private: bool
+    libstdcxx: str
+    torch: Optional[Torch]
+    packages: dict[str, str]
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.prefix)
+
+    @property
+    def layout(self) -> dict[str, str]:
+        return {"prefix": self.prefix, "site_packages": self.site_packages, "python": self.python}
+
+
+class Machine(Model):
+    cpu: str
+    glibc: str
+
+
+class Toolkit(Model):
+    nvcc: str
+    version: str
+    archs: tuple[int, ...]
+    max_gcc: Optional[int]
+    include_dirs: tuple[str, ...] = ()
+    library_dirs: tuple[str, ...] = ()
+    fetched: bool = False
+    """It lives, or will live, in hpcbuild's own space."""
+
+
+class Compiler(Model):
+    cc: str
+    cxx: str
+    version: str
+    fetched: bool = False
+
+
+class StackFacts(Model):
+    """What a job sees after a stack's modules."""
+
+    stack: Stack
+    error: Optional[str] = None
+    toolkits: tuple[Toolkit, ...] = ()
+    compilers: tuple[Compiler, ...] = ()
+    nvcc_on_path: Optional[str] = None
+    ninja: Optional[str] = None
+    cmake_version: Optional[str] = None
+    ccache: Optional[str] = None
+    stub_dirs: tuple[str, ...] = ()
+    """Folders on LD_LIBRARY_PATH that hold a stand-in for the driver."""
+
+
+class Toolchain(Model):
+    stack: Stack
+    toolkit: Toolkit
+    compiler: Compiler
+
+
+class Gpu(Model):
+    name: str
+    arch: int
+    queue: Optional[str] = None
+    driver: Optional[str] = None
+
+    def __str__(self) -> str:
+        return self.name if self.name == f"sm_{self.arch}" else f"{self.name} (sm_{self.arch})"
+
+
+class Partition(Model):
+    name: str
+    is_default: bool = False
+    max_time: Optional[int] = None
+    cores: int
+    memory: int
+    gpus: tuple[str, ...] = ()
+    """GRES types or features; an empty name is a GPU whose model Slurm does not tell."""
+    has_gres: bool = False
+
+
+class Submodule(Model):
+    name: str
+    mirror: str
+
+
+class Source(Model):
+    origin: str
+    """Where it came from, without credentials."""
+    identity: str
+    """A commit, or the checksum of a snapshot."""
+    revision: str
+    """Short, for people and folder names."""
+    subdirectory: str = ""
+    mirror: Optional[str] = None
+    submodules: tuple[Submodule, ...] = ()
+    snapshot: Optional[str] = None
+    wheels: Optional[str] = None
+    """A bundle's build tools and dependencies."""
+    why: str = ""
+    distribution: Optional[str] = None
+    requires: tuple[str, ...] = ()
+    build_requires: tuple[str, ...] = ()
+    texts: dict[str, str] = {}
+    """setup.py, pyproject.toml and the files that the recipe edits."""
+
+    def build_file(self, name: str) -> str:
+        return self.texts.get(posixpath.join(self.subdirectory, name), "")

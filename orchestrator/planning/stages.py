@@ -1,0 +1,262 @@
+"""Dividing a run into jobs, and what each asks Slurm for."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal, Optional
+
+from orchestrator.config.request import Request
+from orchestrator.config.site import Queue, Site
+from orchestrator.config.values import Model
+from orchestrator.errors import InputError
+from orchestrator.gpus import runs_on
+from orchestrator.planning.facts import Gpu, Partition
+from orchestrator.text import did_you_mean
+from orchestrator.units import slurm_size, slurm_time
+
+Step = Literal["compile", "collect", "check", "install"]
+_SHORT_JOB = {"cores": 2, "memory": 8 * 1024, "time": 15 * 60}
+# With fewer compilers than this for each part, one node is too small for all the parts.
+_COMPILES_PER_PART = 4
+
+
+class Stage(Model):
+    """One script: a job, a job array, or a last step on the login node."""
+
+    name: str
+    steps: tuple[Step, ...]
+    on_login_node: bool = False
+    after: tuple[str, ...] = ()
+    tasks: Optional[int] = None
+    check_arch: Optional[int] = None
+    queue_name: str = ""
+    queue: Optional[Queue] = None
+    """With this job's own cores, memory and time filled in. None without Slurm."""
+    account: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class Work:
+    parts: int
+    """How many builds run side by side; none if the wheel is in the store."""
+    check_on: Literal["gpu", "cpu", "done"]
+    time: int
+    memory_per_compile: int
+
+
+@dataclass(frozen=True)
+class Places:
+    """The queues that a run may use, and who pays."""
+
+    gpu: dict[str, Queue]
+    """Those whose every GPU can run the wheel; the first is the default."""
+    cpu: tuple[str, Queue] | None
+    checks: dict[int, str]
+    """For each architecture, a queue that is sure to give it."""
+    accounts: dict[str, str | None]
+    build_on_cpu: bool = False
+
+
+def queues_with(site: Site, partition: str | None, partitions: dict[str, Partition]) -> dict[str, Queue]:
+    """The site's queues, with the one that --partition names first, even if the file lacks it."""
+    if partition is None:
+        return dict(site.queues)
+    if site.scheduler != "slurm":
+        raise InputError(f"the site '{site.name}' has no partitions", fix="Leave out --partition.")
+    matches = (name for name, queue in site.queues.items() if queue.partition == partition)
+    if name := partition if partition in site.queues else next(matches, None):
+        return {name: site.queues[name], **site.queues}
+    if "partition" in site.omit:
+        raise InputError(
+            f"the site '{site.name}' takes no partition, and has no queue named '{partition}'",
+            fix=did_you_mean(partition, site.queues),
+        )
+    has_gpus = partition not in partitions or bool(partitions[partition].gpus)
+    model = next((queue for queue in site.queues.values() if queue.has_gpus == has_gpus), Queue())
+    changes: dict[str, object] = {"partition": partition, "max_time": None, "charge": None, "driver": None}
+    if has_gpus:
+        changes.update(
+            gpus=partitions[partition].gpus if not model.gpu_request and partition in partitions else ()
+        )
+        if any(option.count(":") > option.startswith("--gres") for option in model.gpu_request):
+            changes["gpu_request"] = ("--gres=gpu:1",)  # The model's request names its own GPU type.
+    return {partition: model.model_copy(update=changes), **site.queues}
+
+
+def within_limits(queue: Queue, partitions: dict[str, Partition]) -> Queue:
+    known = partitions.get(queue.partition or "")
+    if known is None:
+        return queue
+    max_time = min(filter(None, [queue.max_time, known.max_time]), default=None)
+    memory = min(queue.memory, known.memory) if known.memory > 1 else queue.memory
+    return queue.model_copy(
+        update={"max_time": max_time, "cores": min(queue.cores, known.cores), "memory": memory}
+    )
+
+
+def choose_accounts(
+    site: Site, request: Request, mine: list[str], inherited: str | None
+) -> dict[str, str | None]:
+    """A kind is missing from the answer if the site's pattern shows that the user cannot use it."""
+    named = {"cpu": site.accounts.cpu, "gpu": site.accounts.gpu}
+    patterns = {"cpu": site.accounts.cpu_pattern, "gpu": site.accounts.gpu_pattern}
+    chosen: dict[str, str | None] = {}
+    for kind, other in (("gpu", "cpu"), ("cpu", "gpu")):
+        given = request.account
+        if (
+            given
+            and fnmatchcase(given, patterns[other] or "")
+            and not fnmatchcase(given, patterns[kind] or "")
+        ):
+            given = None
+        matching = [account for account in mine if fnmatchcase(account, patterns[kind] or "")]
+        if kind == "gpu" and len(matching) > 1 and not (given or named[kind] or request.account):
+            raise InputError(
+                f"you have several GPU accounts: {', '.join(matching)}",
+                fix="Choose one with --account, or set `accounts.gpu` in your user.yaml.",
+            )
+        project = (chosen.get("gpu") or "").partition("-")[0]
+        matching.sort(key=lambda account: account.partition("-")[0] != project)
+        account = given or named[kind] or next(iter(matching), inherited)
+        if account or kind == "gpu" or not (patterns[kind] and mine):
+            chosen[kind] = account
+    return chosen
+
+
+def choose_places(
+    queues: dict[str, Queue],
+    offered: list[Gpu],
+    archs: list[int],
+    accounts: dict[str, str | None],
+    pinned: bool,
+) -> Places:
+    """`pinned` says that the user named the first queue."""
+    held = {name: {gpu.arch for gpu in offered if gpu.queue == name} for name in queues}
+    first = next(iter(queues), None)
+    build_on_cpu = pinned and first is not None and not queues[first].has_gpus
+    gpu = {
+        name: queue
+        for name, queue in queues.items()
+        if queue.has_gpus
+        and (not archs or all(any(runs_on(built, arch) for built in archs) for arch in held[name]))
+    }
+    if pinned and not build_on_cpu and first not in gpu:
+        gpu = {}
+    cpu = next(((name, queue) for name, queue in queues.items() if not queue.has_gpus), None)
+    checks = {arch: name for name in reversed(gpu) for arch in archs if held[name] == {arch}}
+    return Places(
+        gpu, cpu if "cpu" in accounts else None, dict(sorted(checks.items())), accounts, build_on_cpu
+    )
+
+
+def plan_stages(site: Site, placement: str, work: Work, places: Places) -> list[Stage]:
+    building: tuple[Step, ...] = ("compile", "collect") if work.parts else ()
+    checking: tuple[Step, ...] = () if work.check_on == "done" else ("check",)
+    if not work.parts and work.check_on != "gpu":
+        return [Stage(name="install", steps=(*checking, "install"), on_login_node=True)]
+    if site.scheduler == "local":
+        stages = [Stage(name="build" if work.parts else "check", steps=(*building, *checking))]
+    elif places.cpu and (placement != "single" or places.build_on_cpu or not places.gpu):
+        stages = _split(placement, work, places)
+    else:
+        name, queue = next(iter(places.gpu.items()))
+        sized = _sized(queue, work if work.parts else None)
+        job = "build" if work.parts else "check"
+        stages = [_job(job, (*building, *checking), name, sized, places)]
+    return _with_install(site, stages, places)
+
+
+def _split(placement: str, work: Work, places: Places) -> list[Stage]:
+    assert places.cpu
+    name, queue = places.cpu
+    on_cpu: tuple[Step, ...] = ("check",) if work.check_on == "cpu" else ()
+    compiles = min(queue.cores, queue.memory // work.memory_per_compile)
+    too_small = compiles < _COMPILES_PER_PART * work.parts and queue.max_submitted is None
+    stages = []
+    if work.parts > 1 and (placement == "array" or too_small):
+        stages = [
+            _job("compile", ("compile",), name, _sized(queue, work), places, tasks=work.parts),
+            _job("collect", ("collect", *on_cpu), name, _sized(queue), places, after=("compile",)),
+        ]
+    elif work.parts:
+        stages = [_job("build", ("compile", "collect", *on_cpu), name, _sized(queue, work), places)]
+    if work.check_on == "gpu":
+        after = tuple(stage.name for stage in stages[-1:])
+        checks: dict[int | None, str] = dict(places.checks.items()) or {None: next(iter(places.gpu))}
+        for arch, each in checks.items():
+            label = f"check-sm_{arch}" if arch else "check"
+            stages.append(
+                _job(label, ("check",), each, _sized(places.gpu[each]), places, after=after, check_arch=arch)
+            )
+    return stages
+
+
+def _with_install(site: Site, stages: list[Stage], places: Places) -> list[Stage]:
+    parents = {name for stage in stages for name in stage.after}
+    last = tuple(stage.name for stage in stages if stage.name not in parents)
+    # A lone check job may install too; one of several cannot know whether the others pass.
+    if site.install_on == "job" and len(last) == 1:
+        return [*stages[:-1], stages[-1].model_copy(update={"steps": (*stages[-1].steps, "install")})]
+    if site.install_on == "job" and places.cpu and places.cpu[1].max_submitted != 1:
+        return [
+            *stages,
+            _job("install", ("install",), places.cpu[0], _sized(places.cpu[1]), places, after=last),
+        ]
+    return [*stages, Stage(name="install", steps=("install",), on_login_node=True, after=last)]
+
+
+def _sized(queue: Queue, work: Work | None = None) -> Queue:
+    """For compiling `work`, or else for a short job."""
+    if work:
+        size = {"time": queue.time or work.time}
+    else:
+        cores = queue.cores if queue.fixed_cores else min(queue.cores, _SHORT_JOB["cores"])
+        size = {**_SHORT_JOB, "cores": cores, "memory": min(queue.memory, _SHORT_JOB["memory"])}
+    return queue.model_copy(update={**size, "time": min(size["time"], queue.max_time or size["time"])})
+
+
+def _job(
+    name: str, steps: tuple[Step, ...], queue_name: str, queue: Queue, places: Places, **more: object
+) -> Stage:
+    account = places.accounts.get("gpu" if queue.has_gpus else "cpu")
+    values = {"name": name, "steps": steps, "queue_name": queue_name, "queue": queue, "account": account}
+    return Stage.model_validate({**values, **more})
+
+
+def slurm_options(site: Site, stage: Stage) -> list[str]:
+    """Sorted, and with each option once: the queue's beats the site's, which beats hpcbuild's own."""
+    queue = stage.queue
+    if queue is None:
+        return []
+    own = {
+        "account": stage.account,
+        "partition": queue.partition,
+        "qos": queue.qos,
+        "constraint": queue.constraint,
+        "nodes": 1,
+        "ntasks": 1,
+        "cpus-per-task": queue.cores,
+        "mem": slurm_size(queue.memory),
+        "time": slurm_time(queue.time or 0),
+        "array": f"0-{stage.tasks - 1}" if stage.tasks else None,
+    }
+    options = [f"--{name}={value}" for name, value in own.items() if value]
+    options += ["--requeue", "--open-mode=append", *queue.gpu_request, *site.options, *queue.options]
+    by_name = {option[2:].partition("=")[0].removeprefix("no-"): option for option in options}
+    omitted = {*site.omit, *queue.omit}
+    if {"mem-per-cpu", "mem-per-gpu"} & set(by_name):
+        omitted.add("mem")
+    return sorted(option for name, option in by_name.items() if name not in omitted)
+
+
+def highest_charge(stage: Stage) -> float | None:
+    """Service units if the job uses all its time. None if the site gives no rates."""
+    queue = stage.queue
+    if queue is None or queue.charge is None:
+        return None
+    rate = queue.charge
+    fractions = [queue.cores / (rate.cores or math.inf), queue.memory / (rate.memory or math.inf)]
+    shares = max(*fractions, 1 if queue.has_gpus or not any(fractions) else 0)
+    return rate.per_hour * shares * max(queue.time or 0, rate.minimum or 0) / 3600 * (stage.tasks or 1)

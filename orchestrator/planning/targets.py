@@ -1,0 +1,128 @@
+"""Which GPUs to build for."""
+
+from __future__ import annotations
+
+import shlex
+
+from orchestrator.config.recipe import Recipe
+from orchestrator.config.site import Queue, Site
+from orchestrator.gpus import ARCHITECTURES, find_model, listed
+from orchestrator.planning import compatibility
+from orchestrator.planning.conditions import holds
+from orchestrator.planning.facts import Env, Gpu, Partition, Source, Toolchain, TorchGpus
+from orchestrator.planning.findings import Finding, error, warning
+
+
+def queue_gpus(site: Site, name: str, queue: Queue, partitions: dict[str, Partition]) -> list[Gpu]:
+    """From the site file, or else from Slurm. Names that tell no architecture are passed over."""
+    types = list(queue.gpus)
+    if queue.has_gpus and not types:
+        default = [partition.name for partition in partitions.values() if partition.is_default]
+        named = queue.partition.split(",") if queue.partition else default
+        offered = [gpu for each in named if each in partitions for gpu in partitions[each].gpus]
+        types = [gpu for gpu in offered if gpu in site.architectures or find_model(gpu)]
+    labels = {gpu: (find_model(gpu) or gpu) for gpu in types}
+    return [
+        Gpu(
+            name=label.upper()
+            if label in ARCHITECTURES
+            else label
+            if gpu in site.architectures
+            else f"sm_{arch}",
+            arch=arch,
+            queue=name,
+            driver=queue.driver,
+        )
+        for gpu, label in labels.items()
+        for arch in [site.architecture_of(gpu)]
+    ]
+
+
+def wanted_gpus(offered: list[Gpu], requested: tuple[int, ...]) -> list[Gpu]:
+    """One for each architecture, in ascending order."""
+    by_arch = {gpu.arch: gpu for gpu in reversed(offered)}
+    return [
+        by_arch.get(arch) or Gpu(name=f"sm_{arch}", arch=arch) for arch in sorted(set(requested or by_arch))
+    ]
+
+
+def torch_command(env: Env, gpus: list[Gpu]) -> str:
+    drivers = sorted((gpu.driver for gpu in gpus if gpu.driver), key=compatibility.release)
+    index = compatibility.torch_index([gpu.arch for gpu in gpus], drivers[0] if drivers else None)
+    if index is None:
+        return "No current torch build suits both these GPUs and this driver; ask the cluster's staff."
+    return (
+        f"{shlex.quote(env.python)} -m pip install --force-reinstall torch "
+        f"--index-url https://download.pytorch.org/whl/{index}"
+    )
+
+
+def no_cuda_torch(env: Env, gpus: list[Gpu]) -> Finding:
+    needed, fix = "a CUDA build of torch", torch_command(env, gpus)
+    if env.torch:
+        return error("torch-cpu-only", f"torch {env.torch.version} has no CUDA", needed, fix)
+    return error("torch-missing", f"{env.name} has no torch", needed, fix)
+
+
+def usable_by_torch(
+    gpus: list[Gpu], env: Env, torch: TorchGpus, required: bool
+) -> tuple[list[Gpu], list[Finding]]:
+    assert env.torch and env.torch.cuda
+    cuda, label = env.torch.cuda, f"torch {env.torch.version}"
+    lacking = [gpu for gpu in gpus if not compatibility.torch_runs_on(torch, gpu.arch)]
+    outdated = [gpu for gpu in gpus if not compatibility.driver_runs(gpu.driver, cuda)]
+    kept = [gpu for gpu in gpus if gpu not in lacking + outdated]
+    report, effect = (error, "") if required or not kept else (warning, "; it is left out")
+    findings = []
+    if lacking:
+        found = f"{label} has code for {listed(torch.machine_code)}, not for {_names(lacking)}{effect}"
+        findings.append(report("torch-lacks-gpu-arch", found, "a torch that has", torch_command(env, gpus)))
+    if outdated:
+        found = f"{_names(outdated)} has driver {outdated[0].driver}{effect}"
+        needed = f"driver {compatibility.driver_floor(cuda)} or later for {label}'s CUDA {cuda}"
+        findings.append(report("driver-too-old", found, needed, torch_command(env, gpus)))
+    return kept or gpus, findings
+
+
+def buildable(
+    gpus: list[Gpu],
+    toolchain: Toolchain,
+    recipe: Recipe,
+    source: Source,
+    env: Env,
+    torch: TorchGpus | None,
+    required: bool,
+) -> tuple[list[Gpu], list[Finding]]:
+    limits = [
+        limit.highest
+        for limit in recipe.architectures.limits
+        if holds(limit.when, toolchain, env.torch, source)
+    ]
+
+    def obstacle(arch: int) -> str | None:
+        if arch not in toolchain.toolkit.archs:
+            return f"CUDA {compatibility.short(toolchain.toolkit.version)} cannot build for it"
+        if limits and arch > min(limits):
+            return f"this revision of {recipe.name} stops at sm_{min(limits)} with this toolkit"
+        # A package built in separate trees names its architectures itself, not through torch.
+        if (
+            torch
+            and torch.buildable
+            and arch not in torch.buildable
+            and not recipe.architectures.separate_trees
+        ):
+            return "this torch's build helpers do not know it"
+        return None
+
+    kept = [gpu for gpu in gpus if not obstacle(gpu.arch)]
+    report, effect = (error, "is not possible") if required or not kept else (warning, "is left out")
+    fix = "Use a newer torch, stack or --ref for it, or choose other GPUs with --arch."
+    return kept, [
+        report("arch-unsupported-by-toolchain", f"{gpu} {effect}: {obstacle(gpu.arch)}", "", fix)
+        for gpu in gpus
+        if gpu not in kept
+    ]
+
+
+def _names(gpus: list[Gpu]) -> str:
+    return ", ".join(map(str, gpus))

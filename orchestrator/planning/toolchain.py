@@ -1,0 +1,145 @@
+"""Choosing a CUDA toolkit and a host compiler, and saying why the others will not do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from orchestrator.gpus import listed
+from orchestrator.planning import compatibility
+from orchestrator.planning.compatibility import release, short
+from orchestrator.planning.facts import Compiler, StackFacts, Toolchain, Toolkit, Torch
+from orchestrator.planning.findings import Finding, error
+
+OLDEST_CUDA = (10, 2)
+# Its libstdc++ is RHEL 9's, so what it builds loads nearly everywhere.
+_GCC_TO_FETCH = 11
+
+
+@dataclass(frozen=True)
+class Needs:
+    torch: Torch | None
+    """None if the package does not use it."""
+    archs: tuple[int, ...]
+    all_archs_required: bool
+    driver: str | None
+
+    @property
+    def torch_version(self) -> str | None:
+        return self.torch.version if self.torch else None
+
+
+def toolkit_problem(toolkit: Toolkit, needs: Needs) -> Finding | None:
+    found = f"{toolkit.nvcc} is CUDA {short(toolkit.version)}"
+    cuda = needs.torch.cuda if needs.torch else None
+    load = f"Add a stack with CUDA {cuda or '12'} to the site file (`module avail cuda` lists them)."
+    if release(toolkit.version) < OLDEST_CUDA:
+        return error("stale-system-nvcc", found, "CUDA 10.2 or later", load)
+    if cuda and release(cuda)[0] != release(toolkit.version)[0]:
+        cause = "stale-system-nvcc" if _is_stale(toolkit, cuda) else "torch-cuda-mismatch"
+        return error(cause, found, f"CUDA {release(cuda)[0]}.x, since torch was built with {cuda}", load)
+    lacking = set(needs.archs) - set(toolkit.archs)
+    if lacking and (needs.all_archs_required or lacking == set(needs.archs)):
+        return error(
+            "arch-unsupported-by-toolchain",
+            f"{found}, which cannot build for {listed(lacking)}",
+            f"a toolkit that can; this one covers sm_{min(toolkit.archs)} to sm_{max(toolkit.archs)}",
+            "Choose another GPU with --arch, or a torch and a stack of another CUDA release.",
+        )
+    if not cuda and not compatibility.driver_runs(needs.driver, toolkit.version):
+        return error("driver-too-old", found, f"a release that driver {needs.driver} runs", load)
+    return None
+
+
+def _is_stale(toolkit: Toolkit, cuda: str) -> bool:
+    return toolkit.nvcc.startswith(("/usr/bin/", "/usr/lib/")) and release(toolkit.version) < release(cuda)
+
+
+def compiler_problem(compiler: Compiler, toolkit: Toolkit, needs: Needs) -> Finding | None:
+    found, major = f"{compiler.cxx} is GCC {compiler.version}", release(compiler.version)[0]
+    oldest, cuda = compatibility.oldest_gcc(needs.torch_version), short(toolkit.version)
+    load = f"Load GCC {gcc_to_fetch(toolkit)} in the site file's stack (`module avail gcc` lists them)."
+    if toolkit.max_gcc and major > toolkit.max_gcc:
+        return error("gcc-too-new", found, f"GCC {toolkit.max_gcc} or older, for CUDA {cuda}", load)
+    if major < oldest:
+        reason = f", for torch {needs.torch_version}" if needs.torch else ""
+        return error("gcc-too-old", found, f"GCC {oldest} or later{reason}", load)
+    if compatibility.has_header_bug(toolkit.version, compiler.version, needs.torch_version):
+        return error("nvcc-gcc-header-bug", found, f"another GCC: nvcc {cuda} fails on its headers", load)
+    return None
+
+
+def suitable_toolkits(facts: StackFacts, needs: Needs) -> list[Toolkit]:
+    """Those that cover the most GPUs first, and otherwise in the order found."""
+    suitable = [toolkit for toolkit in facts.toolkits if not toolkit_problem(toolkit, needs)]
+    return sorted(suitable, key=lambda toolkit: len(set(needs.archs) - set(toolkit.archs)))
+
+
+def candidates(facts: StackFacts, needs: Needs) -> list[Toolchain]:
+    return [
+        Toolchain(stack=facts.stack, toolkit=toolkit, compiler=compiler)
+        for toolkit in suitable_toolkits(facts, needs)
+        for compiler in facts.compilers
+        if not compiler_problem(compiler, toolkit, needs)
+    ]
+
+
+def default_problems(facts: StackFacts, needs: Needs, chosen: Toolkit | None = None) -> list[Finding]:
+    """What would go wrong with the toolkit and the compiler that this stack puts first."""
+    if facts.error:
+        missing = "shell-not-initialized" if "shell-not-initialized" in facts.error else "module-not-found"
+        return [
+            error(
+                missing,
+                f"the stack '{facts.stack.name}' does not load: {facts.error}",
+                f"module {'; module '.join(facts.stack.modules)}",
+                "Find the right names with `module avail` or `module spider`, and correct the site file."
+                if missing == "module-not-found"
+                else "Set `module_init` in the site file to the script that defines `module`.",
+            )
+        ]
+    problems = [toolkit_problem(facts.toolkits[0], needs) if facts.toolkits else _no_nvcc(needs)]
+    toolkit = chosen or next(iter(suitable_toolkits(facts, needs)), None)
+    if not facts.compilers:
+        problems.append(error("gcc-too-old", "there is no g++", "GCC", "Load a gcc module in the site file."))
+    elif toolkit:
+        problems.append(compiler_problem(facts.compilers[0], toolkit, needs))
+    return [problem for problem in problems if problem]
+
+
+def _no_nvcc(needs: Needs) -> Finding:
+    return error(
+        "nvcc-not-found",
+        "there is no nvcc on PATH, under CUDA_HOME or in the env",
+        f"a CUDA {needs.torch.cuda} toolkit; torch brings only the runtime"
+        if needs.torch
+        else "a CUDA toolkit",
+        "Load a CUDA module in the site file's stack, or set its `cuda_home`.",
+    )
+
+
+def cuda_to_fetch(needs: Needs, hint: str | None) -> str | None:
+    """None where no registry has nvcc: before CUDA 12. `hint` is the CUDA of a torch that is not needed."""
+    cuda = needs.torch.cuda if needs.torch else None
+    if cuda is None:
+        usable = (
+            choice
+            for choice in filter(None, [hint, "13.0", "12.8"])
+            if release(choice) >= (12,)
+            and compatibility.driver_runs(needs.driver, choice)
+            and set(needs.archs) <= set(compatibility.architectures(choice))
+        )
+        return next(usable, None)
+    return compatibility.cuda_covering(cuda, list(needs.archs)) if release(cuda) >= (12,) else None
+
+
+def gcc_to_fetch(toolkit: Toolkit) -> int:
+    newest = min(_GCC_TO_FETCH, toolkit.max_gcc or _GCC_TO_FETCH)
+    return newest - 1 if compatibility.has_header_bug(toolkit.version, str(newest), None) else newest
+
+
+def describe(toolchain: Toolchain) -> str:
+    own = " (hpcbuild's own)"
+    return (
+        f"CUDA {short(toolchain.toolkit.version)}{own * toolchain.toolkit.fetched}, "
+        f"GCC {toolchain.compiler.version}{own * toolchain.compiler.fetched}"
+    )

@@ -1,0 +1,117 @@
+"""The user's env and its torch."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+from orchestrator import payload, process
+from orchestrator.cache import Cache
+from orchestrator.errors import HpcbuildError, InputError
+from orchestrator.home import active_env
+from orchestrator.planning.compatibility import release
+from orchestrator.planning.facts import Env, Machine, Torch, TorchGpus
+from orchestrator.text import did_you_mean
+
+PAYLOAD = Path(payload.__file__).parent
+
+
+def find_python(env: str | None) -> Path:
+    """`env` is a prefix, a Python or a conda env's name; None is the active one."""
+    env = env or active_env()
+    if not env:
+        raise InputError("no env is active", fix="Activate the env to install into, or name it with --env.")
+    path = Path(os.path.abspath(os.path.expanduser(env)))
+    if path.is_file() and path.name.startswith("python"):
+        return path
+    named = {} if os.sep in env or (path / "bin/python").exists() else _conda_envs()
+    python = named.get(env, path) / "bin/python"
+    if not python.exists():
+        fix = (
+            did_you_mean(env, named) if named else "Give the folder of a venv or conda env, with bin/python."
+        )
+        raise InputError(f"there is no env at '{env}'", fix=fix)
+    return python
+
+
+def _conda_envs() -> dict[str, Path]:
+    """Found from conda's own files, since `conda env list` takes seconds."""
+    tools = (os.environ.get("CONDA_EXE"), shutil.which("conda"), shutil.which("mamba"))
+    bases = [Path(tool).parent.parent for tool in tools if tool]
+    roots = [
+        *bases,
+        Path(os.environ.get("MAMBA_ROOT_PREFIX") or Path.home() / "micromamba"),
+        Path.home() / ".conda",
+    ]
+    folders = [Path(folder) for folder in os.environ.get("CONDA_ENVS_PATH", "").split(":") if folder]
+    folders += [root / "envs" for root in roots]
+    prefixes = [prefix for folder in folders for prefix in sorted(folder.glob("[!.]*"))]
+    listing = Path.home() / ".conda/environments.txt"
+    if listing.is_file():
+        prefixes += map(Path, filter(None, listing.read_text(errors="replace").splitlines()))
+    named = {prefix.name: prefix for prefix in reversed(prefixes) if os.path.exists(prefix / "bin/python")}
+    return {**named, "base": bases[0]} if bases else named
+
+
+def _ask(python: str | Path, *question: str) -> Any:
+    answer = process.run([python, PAYLOAD, "describe", *question], cwd="/", timeout=300)
+    try:
+        return json.loads(answer.stdout.splitlines()[-1] if answer.ok else "")
+    except (ValueError, IndexError):
+        raise HpcbuildError(answer.complaint(2)) from None
+
+
+def probe_env(python: Path) -> Env:
+    try:
+        facts = _ask(python)
+    except HpcbuildError as error:
+        raise InputError(
+            f"{python} does not run: {error.message}",
+            fix="The env needs Python 3.8 or later. If its Python comes from a module, load that first.",
+        ) from None
+    if release(facts["version"]) < (3, 8):
+        raise InputError(f"{python} is Python {facts['version']}", fix="Use an env with Python 3.8 or later.")
+    own = Path(facts["prefix"], "bin", python.name)
+    return Env(python=str(own if own.exists() else python), **facts)
+
+
+def probe_torch_gpus(env: Env, torch: Torch, cache: Cache) -> TorchGpus:
+    """Importing torch takes seconds, so the answer is shared by every env with this build."""
+    if known := cache.get("torch", torch.identity, max_age=float("inf")):
+        return TorchGpus(**known)
+    flags = " ".join(_ask(env.python, "torch"))
+    listed = re.search(r"supported_arches = \[(.*?)\]", cpp_extension_text(torch), re.DOTALL)
+    gpus = TorchGpus(
+        machine_code=tuple(sorted({int(number) for number in re.findall(r"sm_(\d+)", flags)})),
+        ptx=tuple(int(number) for number in re.findall(r"compute_(\d+)", flags)),
+        buildable=tuple(int(a + b) for a, b in re.findall(r"(\d+)\.(\d)", listed[1] if listed else "")),
+    )
+    cache.put("torch", torch.identity, gpus.model_dump())
+    return gpus
+
+
+def cpp_extension_text(torch: Torch) -> str:
+    try:
+        return Path(torch.folder, "utils/cpp_extension.py").read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def borrowed_dirs(env: Env, cuda: str, kind: str) -> tuple[str, ...]:
+    """The `include` or `lib` folders of the NVIDIA wheels beside torch, if they are of this CUDA."""
+    major = release(cuda)[0]
+    if not env.torch or release(env.torch.cuda or "0")[0] != major:
+        return ()
+    nvidia = Path(env.torch.folder).parent / "nvidia"
+    # From CUDA 13 on the wheels share one folder; before, each library has its own.
+    apart = (folder for folder in sorted(nvidia.glob("*")) if not re.fullmatch(r"cu\d+", folder.name))
+    folders = [nvidia / f"cu{major}"] if major >= 13 else apart
+    return tuple(str(folder / kind) for folder in folders if (folder / kind).is_dir())
+
+
+def probe_machine() -> Machine:
+    return Machine(cpu=os.uname().machine, glibc=(os.confstr("CS_GNU_LIBC_VERSION") or "unknown").split()[-1])

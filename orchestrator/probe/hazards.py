@@ -1,0 +1,95 @@
+"""Things in and around an env that would spoil a build or its result."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import time
+from pathlib import Path
+
+from orchestrator.payload import installed
+from orchestrator.payload.staging import Layout
+from orchestrator.planning.facts import Env, Torch
+from orchestrator.planning.findings import Finding, error, warning
+from orchestrator.probe.env import cpp_extension_text
+from orchestrator.units import readable_bytes
+
+_LEAST_BYTES = 100 << 20
+_LEAST_FILES = 500
+_STALE_LOCK_SECONDS = 2 * 3600
+
+
+def env_hazards(env: Env, package: str) -> list[Finding]:
+    make_own = "Make an env of your own: python3 -m venv --system-site-packages ~/envs/NAME"
+    if not env.is_private:
+        return [
+            error("env-not-writable", f"{env.python} is a system Python", "a venv or conda env", make_own)
+        ]
+    for folder in (env.prefix, env.site_packages):
+        if not os.access(folder, os.W_OK):
+            return [error("env-not-writable", f"you cannot write to {folder}", "an env you own", make_own)]
+    if not Path(env.site_packages).is_relative_to(env.prefix):
+        found = f"{env.site_packages} lies outside {env.prefix}"
+        return [error("env-not-writable", found, "site-packages within the env", make_own)]
+    if obstacle := installed.why_not_replaceable(Layout.of(env.layout), package):
+        return [
+            error(
+                "install-conflict", obstacle[0], "a copy that hpcbuild can back up and replace", obstacle[1]
+            )
+        ]
+    return []
+
+
+def space_hazards(places: dict[str, Path]) -> list[Finding]:
+    findings = []
+    for what, path in places.items():
+        space = os.statvfs(next(folder for folder in [path, *path.parents] if os.path.exists(folder)))
+        free = space.f_bavail * space.f_frsize
+        if (space.f_blocks and free < _LEAST_BYTES) or (space.f_files and space.f_favail < _LEAST_FILES):
+            findings.append(
+                error(
+                    "disk-full",
+                    f"{what} ({path}) has room for {readable_bytes(free)} and {space.f_favail} files",
+                    f"at least {readable_bytes(_LEAST_BYTES)} and {_LEAST_FILES} files",
+                    "Free some space (`hpcbuild store prune`, `pip cache purge`), or use project storage.",
+                )
+            )
+    return findings
+
+
+def torch_hazards(env: Env, torch: Torch, package: str) -> list[Finding]:
+    findings = []
+    if re.search(r"command = \[['\"]ninja['\"], ['\"]--version", cpp_extension_text(torch)):
+        file = shlex.quote(f"{torch.folder}/utils/cpp_extension.py")
+        findings.append(
+            error(
+                "ninja-version-edit",
+                "torch's cpp_extension.py was edited to run `ninja --version`, which compiles nothing",
+                "`ninja -v`, as torch ships it",
+                f"sed -i '/command = \\[.ninja/s/--version/-v/' {file}",
+            )
+        )
+    if "$" in torch.folder:
+        found = f"the path {torch.folder} holds a $, which torch's build files would expand"
+        findings.append(error("toolchain-broken", found, "a path without one", "Make the env elsewhere."))
+    record = installed.install_record(Path(env.site_packages), package) or {}
+    built_for = record.get("build", {}).get("parts", {}).get("torch", torch.identity)
+    if built_for != torch.identity:
+        found = f"the installed {package} was built for another torch ({built_for.split()[0]})"
+        findings.append(warning("torch-abi-mismatch", found, fix="`hpcbuild submit` or `sync` replaces it."))
+    return findings + _stale_jit_locks()
+
+
+def _stale_jit_locks() -> list[Finding]:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    folder = Path(os.environ.get("TORCH_EXTENSIONS_DIR") or cache / "torch_extensions")
+    return [
+        warning(
+            "stale-jit-lock",
+            f"{lock} is hours old; a first-use build of {lock.parent.name} would wait for it for ever",
+            fix=f"Once no job of yours is building: rm {shlex.quote(str(lock))}",
+        )
+        for lock in [*folder.glob("*/lock"), *folder.glob("*/*/lock")]
+        if time.time() - lock.lstat().st_mtime > _STALE_LOCK_SECONDS
+    ]

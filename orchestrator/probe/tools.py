@@ -1,0 +1,187 @@
+"""The toolkits, compilers and build tools that a job would find."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from orchestrator import process
+from orchestrator.cache import Cache
+from orchestrator.config.site import Site, Stack
+from orchestrator.home import Home
+from orchestrator.payload.compilers import gcc_version, nvcc_version
+from orchestrator.planning import compatibility
+from orchestrator.planning.facts import Compiler, Env, StackFacts, Toolkit
+from orchestrator.probe.shell import ModuleError, job_environment
+
+_STEERING = ("PATH", "CUDA_HOME", "CUDA_PATH", "CXX", "LD_LIBRARY_PATH", "MODULEPATH", "LOADEDMODULES")
+_OLDEST_CCACHE = (4, 4)  # The first that logs each compile's result.
+
+
+def probe_stack(home: Home, site: Site, stack: Stack, env: Env, known: tuple[str, ...] = ()) -> StackFacts:
+    """`known` tools come first in a stack without modules, whose PATH depends on who calls."""
+    known = () if stack.modules else known
+    in_env = _tools_in(env)
+    steering = [os.environ.get(name) for name in _STEERING]
+    key = [stack.model_dump(), site.module_init, os.uname().nodename, steering, in_env, known]
+    cache = Cache(home.cache)
+    if remembered := cache.get("stacks", key, max_age=86400):
+        return StackFacts(**remembered)
+    try:
+        variables = job_environment(home, site, stack)
+    except ModuleError as error:
+        return StackFacts(stack=stack, error=str(error))
+    facts = _inspect(stack, variables, in_env, known)
+    modulefiles = list(filter(None, variables.get("_LMFILES_", "").split(":")))
+    watch = [*modulefiles, *map(os.path.dirname, modulefiles), *_search_path(variables), "/usr/local"]
+    watch += [toolkit.nvcc for toolkit in facts.toolkits] + [compiler.cxx for compiler in facts.compilers]
+    if facts.toolkits and facts.compilers:
+        cache.put("stacks", key, facts.model_dump(), watch)
+    return facts
+
+
+def _tools_in(env: Env) -> list[str]:
+    patterns = ["nvcc", "ninja", "cmake", "ccache", "g++", "*-conda*-g++"]
+    found = [path for pattern in patterns for path in sorted(Path(env.prefix, "bin").glob(pattern))]
+    return [str(path) for path in [*found, *Path(env.site_packages).glob("nvidia/cu[0-9]*/bin/nvcc")]]
+
+
+def _search_path(variables: Mapping[str, str]) -> list[str]:
+    return [folder for folder in variables.get("PATH", "").split(":") if os.path.isabs(folder)]
+
+
+def _inspect(
+    stack: Stack, variables: dict[str, str], in_env: list[str], known: tuple[str, ...]
+) -> StackFacts:
+    variables = {**variables, "LC_ALL": "C"}
+    path = _search_path(variables)
+
+    def on_path(pattern: str) -> list[str]:
+        return [hit for folder in path for hit in sorted(glob.glob(f"{glob.escape(folder)}/{pattern}"))[::-1]]
+
+    def ending(suffix: str, tools: Iterable[str]) -> list[str]:
+        return [tool for tool in tools if re.search(suffix + r"(-\d+)?$", tool)]
+
+    named = shutil.which(stack.cxx or variables.get("CXX") or "g++", path=":".join(path))
+    others = [*on_path("g++"), *on_path("g++-[0-9]*"), *ending(r"g\+\+", in_env)]
+    compilers = _distinct([named] if stack.cxx else [*ending(r"g\+\+", known), named, *others])
+    homes = [f"{variables[name]}/bin/nvcc" for name in ("CUDA_HOME", "CUDA_PATH") if variables.get(name)]
+    # A module's toolkit is first on PATH; without modules, CUDA_HOME is the user's own word.
+    nvccs = [*on_path("nvcc")[:1], *homes] if stack.modules else [*ending("nvcc", known), *homes]
+    nvccs += [*on_path("nvcc"), *ending("nvcc", in_env)]
+    nvccs += [] if stack.modules else sorted(glob.glob("/usr/local/cuda*/bin/nvcc"))
+    if stack.cuda_home:
+        nvccs = [os.path.join(os.path.expanduser(stack.cuda_home), "bin/nvcc")]
+
+    def first(name: str) -> str | None:
+        return next(iter([*ending(f"/{name}", in_env), *on_path(name)]), None)
+
+    with ThreadPoolExecutor(4) as pool:
+        found = [
+            compiler for compiler in pool.map(lambda c: probe_compiler(c, variables), compilers) if compiler
+        ]
+        host = found[0].cxx if found else None
+        toolkits = list(pool.map(lambda nvcc: probe_toolkit(nvcc, host, variables), _distinct(nvccs)))
+        ninja, cmake, ccache = pool.map(lambda n: _version(first(n), variables), ("ninja", "cmake", "ccache"))
+    loader_path = variables.get("LD_LIBRARY_PATH", "").split(":")
+    return StackFacts(
+        stack=stack,
+        toolkits=tuple({toolkit.nvcc: toolkit for toolkit in toolkits if toolkit}.values()),
+        compilers=tuple(found),
+        nvcc_on_path=next(iter(on_path("nvcc")), None),
+        ninja=first("ninja") if ninja else None,
+        cmake_version=cmake,
+        ccache=first("ccache") if compatibility.release(ccache or "0") >= _OLDEST_CCACHE else None,
+        stub_dirs=tuple(folder for folder in loader_path if Path(folder).name == "stubs"),
+    )
+
+
+def _distinct(programs: Iterable[str | None]) -> list[str]:
+    """The first name for each file. ccache's links to itself pose as compilers, and are none."""
+    by_file: dict[str, str] = {}
+    for program in programs:
+        if program and os.access(program, os.X_OK):
+            by_file.setdefault(os.path.realpath(program), program)
+    return [
+        program for file, program in by_file.items() if os.path.basename(file) not in ("ccache", "sccache")
+    ]
+
+
+def _version(program: str | None, variables: Mapping[str, str]) -> str | None:
+    answer = process.run([program, "--version"], env=variables, timeout=30) if program else None
+    number = re.search(r"\d+(\.\d+)+", answer.stdout) if answer and answer.ok else None
+    return number[0] if number else None
+
+
+def probe_compiler(cxx: str, variables: Mapping[str, str] | None = None) -> Compiler | None:
+    """None unless it is GCC's g++ with its own gcc beside it, so CC and CXX are of one release."""
+    folder, name = os.path.split(cxx)
+    cc = os.path.join(folder, re.sub(r"[gc]\+\+", "gcc", name))
+    if cc == cxx or not os.access(cc, os.X_OK):
+        return None
+    version = gcc_version(cxx, variables)
+    return (
+        Compiler(cc=cc, cxx=cxx, version=version)
+        if version and version == gcc_version(cc, variables)
+        else None
+    )
+
+
+def probe_toolkit(nvcc: str, cxx: str | None, variables: Mapping[str, str] | None = None) -> Toolkit | None:
+    """Ask nvcc where it really lives: the one on PATH may be a link or a wrapper script."""
+    nvcc = os.path.realpath(nvcc)
+    version = nvcc_version(nvcc, variables)
+    if not version:
+        return None
+    host = ["-ccbin", cxx] if cxx else []
+    plan = process.run([nvcc, *host, "--dryrun", "-E", "-x", "cu", os.devnull], env=variables, timeout=60)
+    settings = dict(re.findall(r"^#\$ (\w+)=(.*)", plan.stderr, re.MULTILINE))
+    real = os.path.join(settings.get("_HERE_", "").strip(), "nvcc")
+    nvcc = os.path.realpath(real) if os.path.isabs(real) and os.path.exists(real) else nvcc
+    root = Path(nvcc).parent.parent
+    words = shlex.split(f"{settings.get('INCLUDES', '')} {settings.get('LIBRARIES', '')}")
+    includes = [
+        *(Path(w[2:]) for w in words if w.startswith("-I")),
+        root / "include",
+        *root.glob("targets/*/include"),
+    ]
+    includes = [
+        folder for folder in [*includes, Path("/usr/include")] if os.path.exists(f"{folder}/cuda_runtime.h")
+    ]
+    libraries = [
+        *(Path(w[2:]) for w in words if w.startswith("-L")),
+        *root.glob("targets/*/lib"),
+        root / "lib64",
+        root / "lib",
+    ]
+    libraries = [folder for folder in libraries if glob.glob(f"{glob.escape(str(folder))}/libcudart*")]
+    # NVIDIA's HPC SDK keeps cuBLAS and its kin in a tree of their own.
+    math = root.parent.parent / "math_libs" / root.name
+    archs = re.findall(
+        r"^sm_(\d+)$", process.run([nvcc, "--list-gpu-code"], env=variables).stdout, re.MULTILINE
+    )
+    return Toolkit(
+        nvcc=nvcc,
+        version=version,
+        archs=tuple(sorted(map(int, archs))) or compatibility.architectures(version),
+        max_gcc=_newest_gcc(includes[:1]) or compatibility.newest_gcc(version),
+        include_dirs=_existing([*includes[:1], math / "include"]),
+        library_dirs=_existing([*libraries[:1], math / "lib64"]),
+    )
+
+
+def _existing(folders: Iterable[str | Path]) -> tuple[str, ...]:
+    return tuple(os.path.realpath(folder) for folder in folders if os.path.isdir(folder))
+
+
+def _newest_gcc(include_dirs: Iterable[str | Path]) -> int | None:
+    for header in filter(Path.is_file, (Path(folder, "crt/host_config.h") for folder in include_dirs)):
+        if limit := re.search(r"gcc versions later than (\d+)", header.read_text(errors="replace")):
+            return int(limit[1])
+    return None

@@ -1,0 +1,58 @@
+"""Running the payload's trial compile in the job's environment."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import sys
+import tempfile
+from dataclasses import asdict
+
+from orchestrator import process
+from orchestrator.cache import Cache
+from orchestrator.config.site import Site, Stack
+from orchestrator.home import Home
+from orchestrator.payload.spec import Tools
+from orchestrator.planning.facts import Env
+from orchestrator.planning.findings import Finding, error
+from orchestrator.probe.env import PAYLOAD
+from orchestrator.probe.shell import ModuleError, job_environment
+
+
+def trial_compile(
+    home: Home, site: Site, stack: Stack, env: Env, tools: Tools, **needs: list[str] | list[int]
+) -> Finding | None:
+    """`needs` are the headers, libraries and archs. Only a success is remembered."""
+    request = json.dumps({"tools": asdict(tools), **needs})
+    cache, key = Cache(home.cache), [request, stack.model_dump(), env.python, env.abi, env.libstdcxx]
+    if cache.get("trials", key, max_age=7 * 86400):
+        return None
+    try:
+        variables = job_environment(home, site, stack)
+    except ModuleError as failure:
+        return error("module-not-found", str(failure), "the stack's modules", "Correct the site file.")
+    with tempfile.TemporaryDirectory(prefix="hpcbuild-trial-") as work:
+        answer = process.run(
+            [env.python, PAYLOAD, "trial", work, request], env=variables, cwd=work, timeout=600
+        )
+    if answer.ok:
+        cache.put("trials", key, True, [tools.nvcc, tools.cxx, *tools.include_dirs, *tools.library_dirs])
+        return None
+    return _explained(answer.stdout + answer.stderr, tools)
+
+
+def _explained(output: str, tools: Tools) -> Finding:
+    from orchestrator.diagnosis.explain import explain_stream
+
+    explanation = explain_stream(io.BytesIO(output.encode(sys.getfilesystemencoding(), "replace")))
+    said = explanation.evidence[0].text if explanation.evidence else output.strip().rpartition("\n")[2]
+    known = explanation.cause not in ("none", "unknown")
+    return error(
+        explanation.cause if known else "toolchain-broken",
+        f"a trial compile failed: {said}",
+        f"{tools.nvcc} and {os.path.basename(tools.cxx)} to compile, link and load a small extension",
+        explanation.fix
+        if known
+        else "Choose another stack with --stack, or show this to the cluster's staff.",
+    )

@@ -1,0 +1,1 @@
+"""Rebuilding what is out of date, and having cron or scrontab do so."""

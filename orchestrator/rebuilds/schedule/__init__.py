@@ -1,0 +1,1 @@
+"""Having cron or Slurm's scrontab run `hpcbuild sync`."""

@@ -1,0 +1,1 @@
+"""`--host`: put this hpcbuild on a login node, upload local inputs, and run a command there."""

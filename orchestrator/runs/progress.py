@@ -1,0 +1,41 @@
+"""How far a run has got, from the lines that its jobs append."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from orchestrator.runs.record import Record, Run
+
+
+@dataclass
+class Progress:
+    step: str = ""
+    planned: int = 0
+    compiled: int = 0
+    cache_hits: int = 0
+    compiles_at_once: int = 0
+
+    @property
+    def total(self) -> int:
+        return max(self.planned, self.compiled)
+
+
+def read_progress(run: Run, record: Record) -> Progress:
+    progress = Progress()
+    for task in (task for stage in record.stages for task in run.tasks(stage)):
+        try:
+            lines = (run.folder / f"{task}.progress").read_text(errors="replace").splitlines()
+        except OSError:
+            continue
+        for event, value, *_ in (line.split() for line in lines if len(line.split()) > 1):
+            number = int(value) if value.isdecimal() else 0
+            if event == "step":
+                progress.step = value
+            elif event == "planned":
+                progress.planned += number
+            elif event == "compiles":
+                progress.compiles_at_once = number
+            elif event == "compiled":
+                progress.compiled += 1
+                progress.cache_hits += value == "hit"
+    return progress

@@ -1,0 +1,1 @@
+"""Submitting, querying and cancelling jobs, with Slurm or on this machine."""

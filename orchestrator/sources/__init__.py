@@ -1,0 +1,1 @@
+"""Getting sources onto the login node: git mirrors, folders, archives, index releases and bundles."""

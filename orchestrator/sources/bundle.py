@@ -1,0 +1,99 @@
+"""One file with a source, its submodules and the wheels that building it needs."""
+
+from __future__ import annotations
+
+import io
+import json
+import re
+import shutil
+import tarfile
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from orchestrator.errors import HpcbuildError, InputError
+from orchestrator.payload import files
+from orchestrator.payload.wheels import stays_inside
+from orchestrator.planning.facts import Source
+from orchestrator.sources import archives, git, snapshot
+from orchestrator.text import has_control_characters
+
+_CONTENTS = "hpcbuild-bundle.json"
+_EXPECTED = re.compile(rf"{_CONTENTS}|source\.tar|wheels/\w[\w.+!-]*\.whl")
+
+
+class Bundle(NamedTuple):
+    origin: str
+    revision: str
+    subdirectory: str
+    snapshot: Path
+    wheels: Path
+
+
+def write_bundle(source: Source, wheels: list[Path], target: Path) -> None:
+    contents = {"format": files.FORMAT, **source.model_dump(include={"origin", "revision", "subdirectory"})}
+    with tempfile.TemporaryDirectory() as scratch, files.replacing(target) as draft:
+        tree = Path(source.snapshot) if source.snapshot else _flattened(source, Path(scratch))
+        with tarfile.open(draft, "w:gz", compresslevel=3, dereference=True) as tar:
+            text = json.dumps(contents, indent=1).encode()
+            entry = tarfile.TarInfo(_CONTENTS)
+            entry.size = len(text)
+            tar.addfile(entry, io.BytesIO(text))
+            tar.add(tree, "source.tar")
+            for wheel in wheels:
+                tar.add(wheel, f"wheels/{wheel.name}")
+
+
+def _flattened(source: Source, scratch: Path) -> Path:
+    settings = [word for setting in git.clone_options(source.submodules) for word in ("-c", setting)]
+    branch, mirror = git.pinned_branch(source.identity), Path(source.mirror or "").as_uri()
+    clone = git.run_git(*settings, "clone", "-q", "--recursive", "--branch", branch, mirror, scratch / "tree")
+    if not clone.ok:
+        raise HpcbuildError(f"cannot clone {source.origin} from its mirror: {clone.complaint()}")
+    return snapshot.of_folder(scratch / "tree", scratch)
+
+
+def open_bundle(archive: Path, store: Path, label: str) -> Bundle | None:
+    """None if `archive` is something else."""
+    with archives.readable(label):
+        tar = archives.open_tar(archive)
+        if tar is None:
+            return None
+        with tar:
+            first = tar.next()
+    if first is None or first.name != _CONTENTS:
+        return None
+    wheels = store / f"{files.sha256(archive)}.wheels"
+    wheels.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=store, prefix=".") as scratch:
+        folder = Path(scratch)
+        _unpack(archive, folder, label)
+        origin, revision, subdirectory = _contents(folder, label)
+        tree = snapshot.of_archive(folder / "source.tar", store, strip_top=False, label=label)
+        for wheel in folder.glob("*.whl"):  # One by one, since another submit may be using them.
+            files.rename(wheel, wheels / wheel.name)
+    return Bundle(origin, re.sub(r"[^\w.+-]", "-", revision, flags=re.ASCII)[:40], subdirectory, tree, wheels)
+
+
+def _unpack(archive: Path, folder: Path, label: str) -> None:
+    with archives.listing(archive, label) as members:
+        for member in members:
+            stream = member.open() if member.open and _EXPECTED.fullmatch(member.name) else None
+            if stream is None:
+                raise InputError(
+                    f"{label}: {member.name!r} does not belong in a bundle", fix="Make it again."
+                )
+            with open(folder / Path(member.name).name, "wb") as file:
+                shutil.copyfileobj(stream, file)
+
+
+def _contents(folder: Path, label: str) -> list[str]:
+    try:
+        contents = files.read_json(folder / _CONTENTS) or {}
+    except files.DamagedFileError as error:
+        raise InputError(str(error).replace(str(error.path), label), fix="Make it again.") from None
+    values = [str(contents[key]) for key in Bundle._fields[:3] if key in contents]
+    is_sound = len(values) == 3 and stays_inside(values[2]) and not has_control_characters("".join(values))
+    if not (is_sound and (folder / "source.tar").exists()):
+        raise InputError(f"{label} is not a sound bundle", fix="Make it again.")
+    return values

@@ -1,0 +1,222 @@
+"""Pinning a source, and making sure that a job can get it."""
+
+from __future__ import annotations
+
+import posixpath
+import tempfile
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from orchestrator.cache import Cache, stamp
+from orchestrator.config.recipe import Revision
+from orchestrator.config.site import Network
+from orchestrator.errors import HpcbuildError, InputError
+from orchestrator.home import Home
+from orchestrator.planning.facts import Source
+from orchestrator.sources import archives, bundle, git, metadata, snapshot
+from orchestrator.sources.network import rewritten
+from orchestrator.sources.target import Location, Target, upstream_of
+from orchestrator.text import without_credentials
+
+
+class Fetcher:
+    """`pin` is quick once a source has been seen; `complete` is needed only before a build."""
+
+    def __init__(self, home: Home, network: Network, target: Target) -> None:
+        self._home = home
+        self._network = network
+        self._recipe = target.recipe
+        self._location = target.location
+        self._cache = Cache(home.cache)
+        self._subdirectory = _normal(target.location.subdirectory or target.recipe.source.subdirectory)
+        self._edited = [edit.file for edit in target.recipe.edits]
+        self._url = target.location.address
+        self._checkout: Path | None = None
+
+    @property
+    def follows_recipe(self) -> bool:
+        """Whether the revision is the recipe's to choose."""
+        location = self._location
+        is_repository = location.kind == "git" or git.is_bare(Path(location.address))
+        return is_repository and not location.ref and bool(self._recipe.source.revisions)
+
+    def pin(self, suggested: Revision | None = None) -> Source:
+        location = self._location
+        if location.kind == "path" and not git.is_bare(Path(location.address)):
+            path = Path(location.address)
+            return self._folder(path) if path.is_dir() else self._archive(path)
+        if location.kind in ("index", "download"):
+            return self._download(location)
+        if suggested is None:
+            return self._git(location.ref)
+        try:
+            return self._git(suggested.ref).model_copy(update={"why": suggested.why})
+        except InputError:
+            if location.address == self._recipe.source.git:
+                raise
+            why = f"its default branch, since it lacks the recipe's choice, {suggested.ref[:7]}"
+            return self._git(None).model_copy(update={"why": why})
+
+    def complete(self, source: Source) -> Source:
+        if source.mirror is None:
+            return source
+        url = rewritten(self._network, self._url)
+        if self._network.clone == "direct" and without_credentials(url) != url:
+            raise InputError(
+                f"with `network.clone: direct` the job would need the password for {source.origin}",
+                fix="Set `clone: mirror` in your user.yaml, or use a git credential helper.",
+            )
+        mirror = self._mirror()
+        mirror.obtain(source.identity)
+        try:
+            submodules = mirror.obtain_submodules(source.identity, self._checkout)
+        except InputError as error:
+            raise HpcbuildError(
+                f"a submodule is missing: {error.message}", fix=error.fix, cause="missing-submodules"
+            ) from None
+        return source.model_copy(update={"submodules": submodules})
+
+    def _mirror(self) -> git.Mirror:
+        return git.Mirror(self._home.mirrors, self._url, self._network)
+
+    def _git(self, ref: str | None) -> Source:
+        mirror = self._mirror()
+        commit = mirror.resolve(ref)
+        key = [str(mirror.path), commit, self._subdirectory, self._edited]
+        if known := self._cache.get("sources", key, max_age=float("inf")):
+            return Source(**known)
+        mirror.obtain(commit)
+        origin = without_credentials(self._url)
+        fields = metadata.describe(
+            lambda path: mirror.read(commit, path), origin, self._subdirectory, self._edited
+        )
+        source = Source(
+            origin=origin, identity=commit, revision=commit[:7], mirror=str(mirror.path), **fields
+        )
+        self._cache.put("sources", key, source.model_dump())
+        return source
+
+    def _folder(self, folder: Path) -> Source:
+        folder = folder.resolve()
+        top = git.checkout_top(folder)
+        # bindings/torch cannot be built without the tree around it.
+        inner = Path(self._recipe.source.subdirectory).parts
+        root = top or (
+            folder.parents[len(inner) - 1] if inner and folder.parts[-len(inner) :] == inner else folder
+        )
+        if root != folder:
+            below = self._location.subdirectory or self._recipe.source.subdirectory
+            below = below if self._location.subdirectory or (folder / below).is_dir() else ""
+            self._subdirectory = _normal(str(folder.relative_to(root) / below))
+        if top and (self._location.ref or git.is_clean(top)):
+            self._url, self._checkout = str(top), top
+            return self._git(self._location.ref)
+        if self._location.ref:
+            raise InputError(f"--ref needs a git source, and {folder} is none", fix="Leave out --ref.")
+        source = self._whole(snapshot.of_folder(root, self._home.snapshots), str(root))
+        return source.model_copy(update={"why": "with its uncommitted changes" if top else ""})
+
+    def _key(self, key: object) -> object:
+        location = self._location
+        folders = [location.subdirectory, self._recipe.source.subdirectory]
+        return [key, str(self._home.snapshots), folders, self._edited]
+
+    def _remembered(self, key: object) -> Source | None:
+        known = self._cache.get("sources", self._key(key))
+        return Source(**known) if known else None
+
+    def _remember(self, key: object, source: Source) -> Source:
+        if source.snapshot:
+            watch = [source.snapshot, *([source.wheels] if source.wheels else [])]
+            self._cache.put("sources", self._key(key), source.model_dump(), watch)
+        return source
+
+    def _archive(self, archive: Path) -> Source:
+        key = [str(archive), stamp(archive)]
+        return self._remembered(key) or self._remember(key, self._unpack(archive, str(archive)))
+
+    def _unpack(self, archive: Path, origin: str) -> Source:
+        if opened := bundle.open_bundle(archive, self._home.snapshots, origin):
+            self._subdirectory = opened.subdirectory or self._subdirectory
+            details = {
+                "revision": opened.revision,
+                "wheels": str(opened.wheels),
+                "why": f"a bundle of {opened.origin}",
+            }
+            return self._snapshot(opened.snapshot, origin).model_copy(update=details)
+        tar = snapshot.of_archive(archive, self._home.snapshots, label=origin)
+        try:
+            return self._whole(tar, origin)
+        except HpcbuildError as refusal:
+            if refusal.cause != "missing-submodules":
+                raise
+            try:
+                return self._completed(archive, tar, origin)
+            except HpcbuildError as obstacle:
+                message = f"{refusal.message}, and cannot be completed: {obstacle.message}"
+                raise HpcbuildError(message, fix=refusal.fix, cause=refusal.cause) from None
+
+    def _completed(self, archive: Path, tar: Path, origin: str) -> Source:
+        """The commit that GitHub made `archive` from, which unlike the archive knows its submodules' commits."""
+        commit, upstream = archives.recorded_commit(archive), upstream_of(self._recipe)
+        if not (commit and upstream):
+            raise HpcbuildError(
+                "no recipe names its repository" if commit else "it does not record its commit"
+            )
+        self._url = upstream.address
+        source = self._git(commit)
+        with tempfile.TemporaryDirectory() as scratch:
+            mirror, original = self._mirror(), Path(scratch, "original.tar")
+            mirror.obtain(commit)
+            mirror.export(commit, original)
+            with (
+                snapshot.reading(tar) as ours,
+                snapshot.reading(snapshot.of_archive(original, Path(scratch))) as theirs,
+            ):
+                changed = sorted(ours.checksums().items() ^ theirs.checksums().items())
+        if changed:
+            raise HpcbuildError(f"{changed[0][0]} differs from commit {commit[:7]}")
+        return source.model_copy(update={"why": f"the commit of {origin}, which lacks its submodules"})
+
+    def _download(self, location: Location) -> Source:
+        from orchestrator.sources.index import Index, is_pinned
+
+        requirement = Requirement(location.address) if location.kind == "index" else None
+        pinned = location.address if requirement and is_pinned(requirement) else None
+        if pinned and (known := self._remembered(pinned)):
+            return known
+        index = Index(self._network)
+        release = index.find(requirement) if requirement else None
+        url = release.url if release else location.address
+        if release and (known := self._remembered(without_credentials(url))):
+            return known
+        with tempfile.TemporaryDirectory() as scratch:
+            index.download(url, Path(scratch, "download"))
+            source = self._unpack(
+                Path(scratch, "download"), "the package index" if release else without_credentials(url)
+            )
+        if release:
+            source = source.model_copy(update={"revision": str(release.version)})
+        return self._remember(pinned or without_credentials(url), source)
+
+    def _whole(self, tar: Path, origin: str) -> Source:
+        with snapshot.reading(tar) as contents:
+            missing = contents.missing_submodules()
+        if missing:
+            raise HpcbuildError(
+                f"{origin} lacks its submodules ({', '.join(missing)}), as GitHub's ZIP files and plain clones do",
+                fix="Give the repository's URL instead, or a `hpcbuild bundle` of it. In a checkout, run\n"
+                "git submodule update --init --recursive",
+                cause="missing-submodules",
+            )
+        return self._snapshot(tar, origin)
+
+    def _snapshot(self, tar: Path, origin: str) -> Source:
+        with snapshot.reading(tar) as contents:
+            fields = metadata.describe(contents.read, origin, self._subdirectory, self._edited)
+        return Source(origin=origin, identity=tar.stem, revision=tar.stem[:7], snapshot=str(tar), **fields)
+
+
+def _normal(subdirectory: str) -> str:
+    return "" if (normal := posixpath.normpath(subdirectory)) == "." else normal

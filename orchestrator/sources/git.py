@@ -1,0 +1,291 @@
+"""Bare mirrors on the login node, from which jobs clone without a network."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Callable, TypeVar
+
+from orchestrator import process
+from orchestrator.config.site import Network
+from orchestrator.errors import HpcbuildError, InputError
+from orchestrator.payload import files
+from orchestrator.payload.lock import Lock
+from orchestrator.planning.facts import Submodule
+from orchestrator.sources import network as net
+from orchestrator.text import did_you_mean, has_control_characters, without_credentials
+
+T = TypeVar("T")
+MAX_NESTING = 8
+_NETWORK_FAULT = re.compile(
+    "Could not resolve|Failed to connect|[Cc]onnection (refused|reset|timed)|timed out|unreachable|early EOF"
+    "|RPC failed|error: (5\\d\\d|403|407|429)|HTTP code|CONNECT|no answer after|too slow|SSL|TLS|Empty reply"
+    "|unable to (look up|connect)|No route to host|transfer closed|Recv failure|Send failure|[Pp]roxy"
+)
+# Few packs instead of many loose files: homes have file quotas. Pruning lets a branch a/b follow a branch a.
+_FETCH = ("-c", "fetch.unpackLimit=1", "fetch", "-q", "--no-tags", "--prune", "--update-shallow", "--")
+_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
+
+
+class _DamagedMirrorError(Exception):
+    pass
+
+
+def run_git(*words: str | Path, network: Network | None = None, timeout: float = 3600) -> process.Result:
+    variables = net.environment(network or Network())
+    for name in _REPOSITORY_VARIABLES:
+        variables.pop(name, None)
+    variables.update(
+        LC_ALL="C",
+        GIT_TERMINAL_PROMPT="0",
+        GIT_LFS_SKIP_SMUDGE="1",
+        GIT_LITERAL_PATHSPECS="1",
+        GIT_ALLOW_PROTOCOL="file:git:http:https:ssh",
+        GIT_HTTP_LOW_SPEED_LIMIT="100",
+        GIT_HTTP_LOW_SPEED_TIME="60",
+    )
+    settings = ["-c", "gc.auto=0", "-c", "maintenance.auto=false"]
+    return process.run(["git", *settings, *words], env=variables, cwd="/", timeout=timeout)
+
+
+def pinned_branch(commit: str) -> str:
+    return f"hpcbuild/{commit}"
+
+
+def is_local(url: str) -> bool:
+    return url.startswith("file:") or not re.match("[^/]*:", url)
+
+
+def resolve_relative(url: str, parent: str) -> str:
+    """A submodule's `../other` is relative to its parent's URL."""
+    while url.startswith(("./", "../")):
+        step, _, url = url.partition("/")
+        if step == "..":
+            parent = re.sub(r"[^/:]+/*$", "", parent)
+        if not url.startswith(("./", "../")):
+            return parent + ("" if parent.endswith(("/", ":")) else "/") + url
+    return url
+
+
+class Mirror:
+    def __init__(self, folder: Path, url: str, network: Network) -> None:
+        self.url = url
+        self._folder = folder
+        self._network = network
+        public = without_credentials(url).rstrip("/")
+        label = re.sub(r"\W+", "-", re.split("[/:]", public)[-1].removesuffix(".git"), flags=re.ASCII)[:40]
+        self.path = folder / f"{label}-{files.digest(public)[:10]}.git"
+
+    def _git(self, *words: str) -> process.Result:
+        return run_git("--git-dir", self.path, *words, network=self._network)
+
+    def _remote(self, ask: Callable[[str], process.Result], url: str) -> str:
+        source = net.rewritten(self._network, url)
+
+        def attempt() -> str:
+            answer = ask(source)
+            if answer.status == process.NOT_FOUND:
+                raise HpcbuildError(
+                    "git is not installed", fix="Load a git module, or build from an archive."
+                )
+            if answer.ok:
+                return answer.stdout
+            lines = answer.stderr.splitlines()
+            # A quoted URL may hold any word, and a folder on this machine is never out of reach.
+            faults = [line for line in lines if _NETWORK_FAULT.search(re.sub("'[^' ]*/[^' ]*'", "", line))]
+            if faults and not is_local(source):
+                raise net.unreachable(url, faults[-1])
+            if re.search("No space left|quota exceeded", answer.stderr):
+                raise HpcbuildError(f"cannot fill {self.path}", fix="Free some space.", cause="disk-full")
+            said = next((line for line in lines if "fatal" in line), answer.complaint())
+            raise InputError(
+                without_credentials(f"cannot read {url}: {said}"),
+                fix="Check the URL, and that `git ls-remote` can read it without asking for a password.",
+                cause="source-not-found",
+            )
+
+        return net.retrying(attempt)
+
+    def _fetch(self, *refspecs: str, url: str | None = None) -> None:
+        def ask(source: str) -> process.Result:
+            return self._git(*_FETCH, source, *refspecs)
+
+        self._remote(ask, url or self.url)
+
+    def _fetch_everything(self, url: str | None = None) -> None:
+        self._fetch("+refs/heads/*:refs/upstream/*", "+refs/tags/*:refs/tags/*", url=url)
+
+    def _commit(self, name: str) -> str | None:
+        answer = self._git("rev-parse", "-q", "--verify", f"{name}^{{commit}}")
+        return answer.stdout.strip() if answer.ok else None
+
+    def _repairing(self, work: Callable[[], T]) -> T:
+        """Purges take files one by one. A mirror holds nothing that cannot be fetched again."""
+        with Lock(self.path.with_suffix(".lock")):
+            existed = self._git("rev-parse", "--git-dir").ok
+            if existed:
+                try:
+                    return work()
+                except (InputError, _DamagedMirrorError):
+                    if self._git("fsck", "--connectivity-only").ok and not any(self.path.rglob("*.lock")):
+                        raise
+            files.remove(self.path)
+            created = run_git("init", "-q", "--bare", "--template=", self.path)
+            if not created.ok:
+                raise HpcbuildError(f"cannot create {self.path}: {created.complaint(1)}", cause="disk-full")
+            return work()
+
+    def resolve(self, ref: str | None) -> str:
+        """The commit that `ref`, or else the default branch, names at the origin now."""
+        ref = ref or "HEAD"
+        if re.fullmatch("[0-9a-fA-F]{40}", ref):
+            return ref.lower()
+        listing = self._remote(
+            lambda url: run_git("ls-remote", "--", url, network=self._network, timeout=120), self.url
+        )
+        refs = {name: commit for commit, _, name in (line.partition("\t") for line in listing.splitlines())}
+        for name in (ref, f"refs/tags/{ref}", f"refs/heads/{ref}", f"refs/{ref}", f"refs/remotes/{ref}"):
+            if name in refs:
+                return refs.get(name + "^{}", refs[name])
+        if re.fullmatch("[0-9a-fA-F]{4,39}", ref):
+
+            def expand() -> str | None:
+                if not self._commit(ref):
+                    self._fetch_everything()
+                return self._commit(ref)
+
+            if commit := self._repairing(expand):
+                return commit
+        names = {match[1] for name in refs if (match := re.fullmatch(r"refs/(?:heads|tags)/([^^]*)", name))}
+        raise InputError(
+            f"{without_credentials(self.url)} has no branch, tag or commit '{ref}'",
+            fix=did_you_mean(ref, names)[:300],
+            cause="source-not-found",
+        )
+
+    def obtain(self, commit: str, urls: tuple[str, ...] = ()) -> None:
+        """Hold `commit` whole, under a branch of its own. `urls` are tried instead of the origin, in order."""
+
+        def is_whole() -> bool:
+            return self._git("rev-list", "--objects", "--quiet", commit, "--").ok
+
+        def work() -> None:
+            *nearby, origin = urls or (self.url,)
+            for url in nearby:
+                if not is_whole():
+                    self._git(*_FETCH, url, commit)
+            if not is_whole():
+                self._fetch_everything(origin)
+            if not is_whole():
+                try:
+                    self._fetch(commit, url=origin)  # On no branch, such as a pull request's.
+                except InputError:
+                    fix = "Give a commit, tag or branch that it has with --ref."
+                    raise InputError(
+                        f"{without_credentials(origin)} has no commit {commit}",
+                        fix=fix,
+                        cause="source-not-found",
+                    ) from None
+            branch = f"refs/heads/{pinned_branch(commit)}"
+            # A clone reads every ref, so damage anywhere would fail the job.
+            sound = is_whole() and self._git("rev-list", "--objects", "--quiet", "--all").ok
+            if not (sound and self._git("update-ref", branch, commit).ok):
+                raise _DamagedMirrorError
+            self._git("symbolic-ref", "HEAD", branch)
+
+        try:
+            self._repairing(work)
+        except _DamagedMirrorError:
+            raise HpcbuildError(
+                f"the mirror {self.path} is incomplete", fix="Delete it, and try again."
+            ) from None
+
+    def read(self, commit: str, path: str) -> str | None:
+        answer = self._git("cat-file", "blob", f"{commit}:{path}")
+        return answer.stdout if answer.ok else None
+
+    def export(self, commit: str, tar: Path) -> None:
+        """What GitHub's download of `commit` holds."""
+        self._git(
+            "-c", "core.autocrlf=false", "archive", "--format=tar", "--prefix=top/", "-o", str(tar), commit
+        )
+
+    def _declared(self, commit: str) -> Iterator[tuple[str, str, str, str]]:
+        """The name, path, URL and pinned commit of each submodule."""
+        listing = self._git("config", "-z", "--blob", f"{commit}:.gitmodules", "--list").stdout
+        settings = dict(entry.partition("\n")[::2] for entry in listing.split("\0") if entry)
+        for key, path in settings.items():
+            name = key.removeprefix("submodule.").removesuffix(".path")
+            url = settings.get(f"submodule.{name}.url")
+            link = (
+                self._git("ls-tree", commit, "--", path).stdout.split()
+                if key.endswith(".path") and url
+                else []
+            )
+            if url and link[:1] == ["160000"] and settings.get(f"submodule.{name}.update") != "none":
+                yield name, path, url, link[2]
+
+    def obtain_submodules(self, commit: str, checkout: Path | None = None) -> tuple[Submodule, ...]:
+        """Mirror them at every depth. A `checkout` that already holds them saves the network."""
+        mirrors: dict[str, Mirror] = {}
+        seen: set[tuple[str, str]] = set()
+
+        def walk(parent: Mirror, parent_url: str, commit: str, checkout: Path | None, depth: int) -> None:
+            for name, path, declared, pin in parent._declared(commit):
+                url = resolve_relative(declared, parent_url)
+                is_odd = "=" in name or has_control_characters(name + url)
+                if (
+                    depth > MAX_NESTING
+                    or is_odd
+                    or (is_local(url) and not is_local(parent_url) and not checkout)
+                ):
+                    raise InputError(
+                        f"'{name}' ({without_credentials(url)}) is nested too deep, oddly named, or a local path",
+                        fix="Clone the source yourself, and give its folder to --source.",
+                    )
+                if (name, pin) in seen:
+                    continue
+                seen.add((name, pin))
+                # The job redirects submodules by name, so those with one name share a mirror.
+                mirror = mirrors.setdefault(name, Mirror(self._folder, url, self._network))
+                nearby = checkout / path if checkout and (checkout / path / ".git").exists() else None
+                mirror.obtain(pin, (str(nearby), url) if nearby else (url,))
+                walk(mirror, url, pin, nearby, depth + 1)
+
+        upstream = run_git("-C", checkout, "config", "remote.origin.url").stdout.strip() if checkout else ""
+        walk(self, upstream or self.url, commit, checkout, 1)
+        return tuple(Submodule(name=name, mirror=str(mirror.path)) for name, mirror in mirrors.items())
+
+
+def checkout_top(folder: Path) -> Path | None:
+    """The top of the git checkout that tracks `folder`, if one does."""
+    top = run_git("-C", folder, "rev-parse", "--show-toplevel").stdout.rstrip("\n")
+    tracked = top and run_git("-C", folder, "ls-tree", "HEAD").stdout
+    return Path(top) if tracked else None
+
+
+def is_clean(checkout: Path) -> bool:
+    status = run_git(
+        "--no-optional-locks",
+        "-C",
+        checkout,
+        "status",
+        "--porcelain",
+        "--untracked-files=normal",
+        "--ignore-submodules=none",
+    )
+    # A partial clone cannot hand over the history that it never fetched.
+    is_partial = run_git("-C", checkout, "config", "--get-regexp", r"^remote\..*\.promisor$").ok
+    return status.ok and not status.stdout and not is_partial
+
+
+def is_bare(folder: Path) -> bool:
+    return os.path.isfile(folder / "HEAD") and os.path.isdir(folder / "objects")
+
+
+def clone_options(submodules: tuple[Submodule, ...]) -> list[str]:
+    """Settings for one command that send every submodule to its mirror. No git config is changed."""
+    redirects = [f"submodule.{each.name}.url={Path(each.mirror).as_uri()}" for each in submodules]
+    return ["protocol.file.allow=always", *redirects]

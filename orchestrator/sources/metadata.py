@@ -1,0 +1,123 @@
+"""What a source says about itself, read without running any of its code."""
+
+from __future__ import annotations
+
+import ast
+import configparser
+import contextlib
+import email.parser
+import posixpath
+import re
+import sys
+import warnings
+from collections.abc import Iterable
+from typing import Any, Callable
+
+from orchestrator.errors import InputError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+
+def describe(
+    read: Callable[[str], str | None], origin: str, subdirectory: str, also: Iterable[str]
+) -> dict[str, Any]:
+    """Fields for a Source. `also` names more files whose text is wanted."""
+
+    def beside_setup(name: str) -> str:
+        return (read(posixpath.join(subdirectory, name)) or "").removeprefix("\ufeff")
+
+    setup, pyproject = beside_setup("setup.py"), beside_setup("pyproject.toml")
+    if not setup and not pyproject:
+        raise InputError(
+            f"{origin} has no setup.py or pyproject.toml in '{subdirectory or '.'}'",
+            fix="Name its recipe with --recipe, or the folder with #subdirectory=DIR.",
+            cause="source-not-found",
+        )
+    try:
+        project = tomllib.loads(pyproject)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{origin}: pyproject.toml: {error}", fix="Correct it.") from None
+    release = email.parser.HeaderParser().parsestr(beside_setup("PKG-INFO"))
+    keywords, table, config = (
+        _setup_keywords(setup),
+        _table(project, "project"),
+        _setup_cfg(beside_setup("setup.cfg")),
+    )
+    requires = (
+        release.get_all("Requires-Dist") or table.get("dependencies") or keywords.get("install_requires")
+    )
+    name = (
+        release["Name"]
+        or table.get("name")
+        or keywords.get("name")
+        or config.get("metadata", "name", fallback=None)
+    )
+    texts = {
+        **{path: read(path) for path in also},
+        posixpath.join(subdirectory, "setup.py"): setup,
+        posixpath.join(subdirectory, "pyproject.toml"): pyproject,
+    }
+    return {
+        "subdirectory": subdirectory,
+        "distribution": name
+        if isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name, re.ASCII)
+        else None,
+        "requires": _strings(requires or config.get("options", "install_requires", fallback="")),
+        "build_requires": _strings(
+            _table(project, "build-system").get("requires") or keywords.get("setup_requires")
+        ),
+        "texts": {path: text.encode(errors="replace").decode() for path, text in texts.items() if text},
+    }
+
+
+def _table(project: dict[str, Any], name: str) -> dict[str, Any]:
+    return project[name] if isinstance(project.get(name), dict) else {}
+
+
+def _strings(value: Any) -> tuple[str, ...]:
+    items = (
+        value.splitlines() if isinstance(value, str) else value if isinstance(value, (list, tuple)) else []
+    )
+    return tuple(item.strip() for item in items if isinstance(item, str) and item.strip())
+
+
+def _setup_cfg(text: str) -> configparser.ConfigParser:
+    config = configparser.ConfigParser(interpolation=None)
+    with contextlib.suppress(configparser.Error):
+        config.read_string(text)
+    return config
+
+
+def _setup_keywords(text: str) -> dict[str, Any]:
+    """The arguments of setup() that are literals, or names given to literals."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return {}
+    assignments = (node for node in tree.body if isinstance(node, ast.Assign))
+    named = {
+        target.id: node.value
+        for node in assignments
+        for target in node.targets
+        if isinstance(target, ast.Name)
+    }
+    keywords = {}
+    for call in ast.walk(tree):
+        if isinstance(call, ast.Call) and "setup" in (
+            getattr(call.func, "id", ""),
+            getattr(call.func, "attr", ""),
+        ):
+            for keyword in call.keywords:
+                value = (
+                    named.get(keyword.value.id, keyword.value)
+                    if isinstance(keyword.value, ast.Name)
+                    else keyword.value
+                )
+                with contextlib.suppress(ValueError, TypeError):
+                    keywords[keyword.arg or ""] = ast.literal_eval(value)
+    return keywords

@@ -1,0 +1,175 @@
+"""From what the user typed to a recipe and the place of its source."""
+
+from __future__ import annotations
+
+import os
+import re
+import urllib.parse
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from orchestrator.config import catalog
+from orchestrator.config.recipe import Recipe
+from orchestrator.config.request import Wanted
+from orchestrator.errors import InputError
+from orchestrator.home import Home
+from orchestrator.payload.wheels import stays_inside
+from orchestrator.sources import git, snapshot
+from orchestrator.text import did_you_mean, has_control_characters, without_credentials
+
+_SCP_STYLE = re.compile(r"\w[\w.-]*@\w[\w.-]*:")
+_SERVER = r"(?:https?|ssh|git)://(?:[^/?]*@)?(?:\w[\w.-]*|\[[\w:.]+\])(?::\d*)?"
+
+
+@dataclass(frozen=True)
+class Location:
+    kind: Literal["git", "path", "download", "index"]
+    address: str
+    ref: str | None = None
+    subdirectory: str | None = None
+
+    @property
+    def name(self) -> str:
+        """The package that the address suggests."""
+        if self.kind == "index":
+            return Requirement(self.address).name
+        address = (
+            self.address if self.kind == "path" else re.split("[#?]", without_credentials(self.address))[0]
+        )
+        last = re.split("[/:]", address.rstrip("/"))[-1]
+        for suffix in (*snapshot.SUFFIXES, ".git", ".bundle"):
+            last = last.removesuffix(suffix)
+        last = re.sub(r"-(master|main|v?\d[\w.]*|[0-9a-f]{7,40})$", "", urllib.parse.unquote(last))
+        return re.sub(r"[^\w.+-]+", "-", last, flags=re.ASCII).strip(".+-") or "package"
+
+
+@dataclass(frozen=True)
+class Target:
+    recipe: Recipe
+    location: Location
+
+    @property
+    def has_recipe(self) -> bool:
+        return bool(self.recipe.origin)
+
+
+def _is_url(text: str) -> bool:
+    return "://" in text or bool(_SCP_STYLE.match(text.removeprefix("git+")))
+
+
+def names_a_file(text: str) -> bool:
+    """As for pip, a bare name is a package even if a folder of that name is here."""
+    if _is_url(text):
+        return False
+    return (
+        os.sep in text
+        or text.startswith((".", "~"))
+        or text.endswith((*snapshot.SUFFIXES, *catalog.SUFFIXES, ".bundle"))
+    )
+
+
+def absolute(text: str, base: Path | None = None) -> str:
+    return os.path.abspath((base or Path()) / os.path.expanduser(text))
+
+
+def parse_location(text: str) -> Location:
+    location = _parse_url(text) if _is_url(text) else _parse_path(text)
+    if has_control_characters(location.address + (location.subdirectory or "")):
+        raise InputError(
+            f"{location.address!r} or its subdirectory holds a control character", fix="Rename it."
+        )
+    return location
+
+
+def _parse_path(text: str) -> Location:
+    path, _, subdirectory = (text, "", "") if os.path.exists(text) else text.partition("#subdirectory=")
+    if not os.path.exists(absolute(path)):
+        raise InputError(
+            f"there is no file or folder '{path}'", fix="Check the path.", cause="source-not-found"
+        )
+    return Location("path", absolute(path), subdirectory=subdirectory or None)
+
+
+def _parse_url(text: str) -> Location:
+    url, _, fragment = text.removeprefix("git+").partition("#")
+    named = re.search("(?:^|&)subdirectory=([^&]+)", fragment)
+    subdirectory = urllib.parse.unquote(named[1]) if named else None
+    # The @ that starts a ref comes after the host, unlike the one that ends a user name.
+    parts = re.fullmatch(rf"({_SERVER}(?=/)|file://[^/]*|{_SCP_STYLE.pattern})([^@]*)(?:@(.+))?", url)
+    if not parts:
+        # Not repeated, since a password in it would be in a form that nothing recognises.
+        raise InputError(
+            "the source is not an http, https, ssh, git or file URL",
+            fix="Write it like git+https://host/repo@ref, with a password's / ? # @ as %2F %3F %23 %40.",
+        )
+    if not text.startswith("git+"):
+        path = urllib.parse.unquote(url.removeprefix("file://"))
+        is_repository = os.path.exists(f"{path}/.git") or git.is_bare(Path(path))
+        if url.startswith("file:///") and os.path.exists(path) and not is_repository:
+            return Location("path", os.path.abspath(path), subdirectory=subdirectory)
+        if url.startswith("http") and url.partition("?")[0].endswith((*snapshot.SUFFIXES, ".bundle")):
+            return Location("download", text, subdirectory=subdirectory)
+    return Location("git", parts[1] + parts[2], parts[3], subdirectory)
+
+
+def resolve_target(home: Home, wanted: Wanted) -> Target:
+    recipe, location, name = _interpret(home, wanted.what)
+    if wanted.recipe:
+        recipe = catalog.find_recipe(home, wanted.recipe)
+    recipe = recipe or catalog.recipe_for(home, name) or Recipe(name=name)
+    if wanted.source:
+        given = parse_location(wanted.source)
+        location = replace(
+            given, subdirectory=given.subdirectory or (location and location.subdirectory) or None
+        )
+    elif recipe.source.git and (location is None or location.kind == "index"):
+        if location and Requirement(location.address).specifier:
+            raise InputError(f"{recipe.name} is built from git, not by version", fix="Name a tag with --ref.")
+        location = upstream_of(recipe)
+    location = location or Location("index", recipe.package)
+    if wanted.ref and location.kind in ("index", "download"):
+        raise InputError(
+            f"--ref needs a git source, not '{location.address}'", fix="Add --source URL, or use name==1.2."
+        )
+    location = replace(location, ref=wanted.ref or location.ref)
+    if wanted.ref and location.kind == "path" and os.path.isfile(location.address):
+        raise InputError(
+            f"--ref needs a git source, and {location.address} is a file", fix="Leave out --ref."
+        )
+    if not stays_inside(location.subdirectory or ""):
+        raise InputError(
+            f"the subdirectory '{location.subdirectory}' leaves the source", fix="Give one inside it."
+        )
+    return Target(recipe, location)
+
+
+def upstream_of(recipe: Recipe) -> Location | None:
+    address = recipe.source.git
+    if address and not _is_url(address):
+        address = absolute(address, Path(recipe.origin).parent)
+    return parse_location(address) if address else None
+
+
+def _interpret(home: Home, what: str) -> tuple[Recipe | None, Location | None, str]:
+    if what.endswith(catalog.SUFFIXES) or what in catalog.names(home, "recipes"):
+        return catalog.find_recipe(home, what), None, ""
+    named = re.fullmatch(r"(\w[\w.-]*)\s*@\s*([\w+]+://.*)", what, re.ASCII)
+    if named or names_a_file(what) or _is_url(what):
+        location = parse_location(named[2] if named else what)
+        return None, location, named[1] if named else location.name
+    try:
+        requirement = Requirement(what)
+    except InvalidRequirement:
+        raise InputError(
+            f"'{what}' is not a recipe, a requirement, a URL or a path",
+            fix=f"Write it like torchsort==0.1.9 or ./folder. {did_you_mean(what, catalog.names(home, 'recipes'))}",
+        ) from None
+    if requirement.extras or requirement.marker or requirement.url:
+        raise InputError(
+            f"'{what}' has extras, a marker or a bare @, which hpcbuild does not apply",
+            fix=f"Write {requirement.name}{requirement.specifier}, and install any extras with pip.",
+        )
+    return None, Location("index", f"{requirement.name}{requirement.specifier}"), requirement.name

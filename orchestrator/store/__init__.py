@@ -1,0 +1,1 @@
+"""The built wheels, and the envs that hold them."""

@@ -1,0 +1,216 @@
+"""Toolchains to try, best first: the site's stacks, its other modules, then hpcbuild's own."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Union
+
+from orchestrator.config.recipe import Recipe
+from orchestrator.config.request import Request
+from orchestrator.config.site import Site, Stack
+from orchestrator.errors import InputError
+from orchestrator.payload.spec import Tools
+from orchestrator.planning import compatibility
+from orchestrator.planning import toolchain as rules
+from orchestrator.planning.facts import Env, StackFacts, Toolchain, Toolkit
+from orchestrator.planning.findings import Finding, mended
+from orchestrator.probe.env import borrowed_dirs
+from orchestrator.probe.survey import stacks_from_modules
+from orchestrator.submission.situation import Situation
+from orchestrator.text import did_you_mean
+from orchestrator.toolchains.compilers import OwnCompiler, OwnToolkit
+from orchestrator.toolchains.provision import is_provided
+
+Own = Union[OwnToolkit, OwnCompiler]
+# Torch's CUDA headers include these libraries' own.
+TORCH_HEADERS = {"cublas": "cublas_v2.h", "cusparse": "cusparse.h", "cusolver": "cusolverDn.h"}
+_COMPILER_FAULTS = ("gcc-too-new", "gcc-too-old", "nvcc-gcc-header-bug", "libstdcxx-too-old")
+_TOOLKIT_FAULTS = ("cuda-dev-files-missing", "libcuda-not-found", "arch-unsupported-by-toolchain")
+_MOST_TRIALS = 5
+
+
+@dataclass(frozen=True)
+class Option:
+    facts: StackFacts
+    toolchain: Toolchain
+    own: tuple[Own, ...] = ()
+
+    @property
+    def to_fetch(self) -> list[Own]:
+        return [tool for tool in self.own if not is_provided(tool.folder)]
+
+    def refreshed(self) -> Option:
+        """With what hpcbuild's own tools say of themselves, now that they are there."""
+        compiler, toolkit = self.toolchain.compiler, self.toolchain.toolkit
+        compiler = next((tool.facts() for tool in self.own if isinstance(tool, OwnCompiler)), compiler)
+        toolkit = next(
+            (tool.facts(compiler.cxx) for tool in self.own if isinstance(tool, OwnToolkit)), toolkit
+        )
+        return Option(
+            self.facts, Toolchain(stack=self.facts.stack, toolkit=toolkit, compiler=compiler), self.own
+        )
+
+
+def tools_of(toolchain: Toolchain, env: Env, uses_torch: bool) -> Tools:
+    toolkit = toolchain.toolkit
+    standard = compatibility.cxx_standard(env.torch.version if env.torch and uses_torch else None)
+    return Tools(
+        nvcc=toolkit.nvcc,
+        cc=toolchain.compiler.cc,
+        cxx=toolchain.compiler.cxx,
+        include_dirs=[*toolkit.include_dirs, *borrowed_dirs(env, toolkit.version, "include")],
+        library_dirs=[*toolkit.library_dirs, *borrowed_dirs(env, toolkit.version, "lib")],
+        torch_standard=standard,
+    )
+
+
+def folders_holding(libraries: list[str], folders: list[str]) -> list[str]:
+    """For each library, the first folder that has it."""
+    holders = (
+        next((f for f in folders if glob.glob(f"{glob.escape(f)}/lib{name}.so*")), None) for name in libraries
+    )
+    return list(dict.fromkeys(filter(None, holders)))
+
+
+class Selection:
+    def __init__(
+        self, situation: Situation, site: Site, request: Request, env: Env, recipe: Recipe, needs: rules.Needs
+    ) -> None:
+        self._situation = situation
+        self._site = site
+        self._request = request
+        self._env = env
+        self._recipe = recipe
+        self._needs = needs
+        self._may_fetch = request.fetch_toolchains and site.network.fetch_toolchains
+        self._probed: list[StackFacts] = []
+        self._rejected: list[tuple[Toolchain, Finding]] = []
+
+    def __iter__(self) -> Iterator[Option]:
+        for option in self._all_options():
+            if len(self._rejected) >= _MOST_TRIALS:
+                return
+            if not any(self._shares_fault(option, failed, finding) for failed, finding in self._rejected):
+                yield option
+
+    def reject(self, option: Option, finding: Finding) -> None:
+        self._rejected.append((option.toolchain, finding))
+
+    @staticmethod
+    def _shares_fault(option: Option, failed: Toolchain, finding: Finding) -> bool:
+        if finding.cause in _COMPILER_FAULTS:
+            return option.toolchain.compiler == failed.compiler
+        if finding.cause in _TOOLKIT_FAULTS:
+            return option.toolchain.toolkit == failed.toolkit
+        # No other toolchain brings a missing system header, and an unknown fault is worth no download.
+        return finding.cause != "toolchain-broken" or bool(option.own)
+
+    def _stacks(self) -> Iterator[Stack]:
+        listed = {stack.name: stack for stack in self._site.stacks}
+        if wanted := self._request.stack:
+            if wanted not in listed:
+                raise InputError(f"the site has no stack '{wanted}'", fix=did_you_mean(wanted, listed))
+            yield listed[wanted]
+            return
+        yield from listed.values() or [Stack(name="default")]
+        torch_cuda = self._needs.torch.cuda if self._needs.torch else None
+        for cuda, stack in stacks_from_modules(self._situation.modules(self._site)).items():
+            same_major = compatibility.release(cuda)[0] == compatibility.release(torch_cuda or cuda)[0]
+            if same_major and all(stack.modules != known.modules for known in listed.values()):
+                yield stack
+
+    def _all_options(self) -> Iterator[Option]:
+        for stack in self._stacks():
+            facts = self._situation.stack(self._site, stack, self._env, self._request.known_tools)
+            self._probed.append(facts)
+            yield from (Option(facts, toolchain) for toolchain in rules.candidates(facts, self._needs))
+        loading = [facts for facts in self._probed if not facts.error]
+        if loading:
+            base = next(
+                (facts for facts in loading if rules.suitable_toolkits(facts, self._needs)), loading[0]
+            )
+            yield from (
+                option for option in self._own_options(base) if self._may_fetch or not option.to_fetch
+            )
+
+    def _own_options(self, base: StackFacts) -> Iterator[Option]:
+        home = self._situation.home_at(self._site)
+        toolkits: list[tuple[Toolkit, tuple[Own, ...]]] = []
+        toolkits += [(toolkit, ()) for toolkit in rules.suitable_toolkits(base, self._needs)[:1]]
+        if cuda := rules.cuda_to_fetch(self._needs, self._env.torch.cuda if self._env.torch else None):
+            own = OwnToolkit(home, cuda, self._unborrowed_libraries(cuda))
+            toolkits.append((own.facts(base.compilers[0].cxx if base.compilers else None), (own,)))
+        for toolkit, fetched in toolkits:
+            if rules.toolkit_problem(toolkit, self._needs):
+                continue
+            for compiler in base.compilers if fetched else ():
+                if not rules.compiler_problem(compiler, toolkit, self._needs):
+                    yield Option(
+                        base, Toolchain(stack=base.stack, toolkit=toolkit, compiler=compiler), fetched
+                    )
+            gcc = OwnCompiler(home, rules.gcc_to_fetch(toolkit))
+            if not rules.compiler_problem(gcc.facts(), toolkit, self._needs):
+                yield Option(
+                    base, Toolchain(stack=base.stack, toolkit=toolkit, compiler=gcc.facts()), (*fetched, gcc)
+                )
+
+    def _unborrowed_libraries(self, cuda: str) -> list[str]:
+        lent = borrowed_dirs(self._env, cuda, "include")
+        wanted = {name: f"{name}.h" for name in self._recipe.libraries}
+        wanted.update(TORCH_HEADERS if self._needs.torch else {})
+        return [
+            name for name, header in wanted.items() if not any(os.path.exists(f"{f}/{header}") for f in lent)
+        ]
+
+    @property
+    def first_found(self) -> StackFacts | None:
+        return next(iter(self._probed), None)
+
+    def findings(self, chosen: Option | None) -> list[Finding]:
+        """What is wrong with the first stack's own tools: mended if there is a choice, errors if not."""
+        toolkit = chosen.toolchain.toolkit if chosen else None
+        problems = rules.default_problems(self._probed[0], self._needs, toolkit)
+        problems += [finding for _, finding in self._rejected[:1]]
+        if chosen is None:
+            problems += [finding for _, finding in self._rejected[1:][-1:]]
+            later = (
+                []
+                if problems
+                else [p for facts in self._probed for p in rules.default_problems(facts, self._needs)]
+            )
+            hint = (
+                ""
+                if self._may_fetch
+                else " Or let hpcbuild fetch one; the site file or --no-fetch forbids that."
+            )
+            return [problem.model_copy(update={"fix": problem.fix + hint}) for problem in problems + later]
+        instead = f"Using {rules.describe(chosen.toolchain)}"
+        instead += (
+            f" from the stack '{chosen.facts.stack.name}'." if chosen.facts is not self._probed[0] else "."
+        )
+        instead += "".join(f" To be fetched: {tool.announcement}." for tool in chosen.to_fetch)
+        findings = [mended(problem.cause, problem.found, problem.needed, instead) for problem in problems]
+        return findings + self._shadowing(chosen, reported=bool(problems))
+
+    def _shadowing(self, chosen: Option, reported: bool) -> list[Finding]:
+        """Packages run the nvcc on PATH while torch uses CUDA_HOME's, so a difference between them matters."""
+        toolkit, others = chosen.toolchain.toolkit, chosen.facts.toolkits
+        older = [
+            t
+            for t in others
+            if compatibility.release(t.version)[:2] < compatibility.release(toolkit.version)[:2]
+        ]
+        on_path = os.path.realpath(chosen.facts.nvcc_on_path or "/")
+        return [
+            mended(
+                "stale-system-nvcc",
+                f"the nvcc on PATH is {stale.version}",
+                "one toolkit",
+                f"Using {toolkit.nvcc}.",
+            )
+            for stale in older
+            if stale.nvcc == on_path and not reported
+        ]

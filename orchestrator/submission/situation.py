@@ -1,0 +1,67 @@
+"""The facts about this login node, each gathered at most once however many requests follow."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+from typing import Callable
+
+from orchestrator.cache import Cache
+from orchestrator.config.catalog import choose_site_and_say_why
+from orchestrator.config.site import Site, Stack, expand_path
+from orchestrator.home import Home
+from orchestrator.payload import files
+from orchestrator.planning.facts import Env, Gpu, Partition, StackFacts
+from orchestrator.probe import cluster, shell, tools
+from orchestrator.probe.env import find_python, probe_env
+
+
+class Situation:
+    """`say` is told of anything slow before it starts."""
+
+    def __init__(self, home: Home, say: Callable[[str], None]) -> None:
+        self.home = home
+        self.say = say
+        self._sites: dict[str | None, tuple[Site, str]] = {}
+        self._envs: dict[Path, Env] = {}
+        self._stacks: dict[str, StackFacts] = {}
+
+    def site(self, name: str | None) -> tuple[Site, str]:
+        if name not in self._sites:
+            self._sites[name] = choose_site_and_say_why(self.home, name)
+        return self._sites[name]
+
+    def home_at(self, site: Site) -> Home:
+        return self.home.with_large_files_in(expand_path(site.storage.large))
+
+    def env(self, name: str | None) -> Env:
+        python = find_python(name)
+        if python not in self._envs:
+            self._envs[python] = probe_env(python)
+        return self._envs[python]
+
+    def stack(self, site: Site, stack: Stack, env: Env, known: tuple[str, ...]) -> StackFacts:
+        key = files.digest([site.module_init, stack.model_dump(), env.prefix, known])
+        if key not in self._stacks:
+            self._stacks[key] = tools.probe_stack(self.home, site, stack, env, known)
+        return self._stacks[key]
+
+    def modules(self, site: Site) -> list[str]:
+        cache, key = Cache(self.home.cache), [site.name, site.module_init]
+        modules: list[str] | None = cache.get("stacks", key, max_age=86400)
+        if modules is None:
+            modules = shell.available_modules(self.home, site)
+            cache.put("stacks", key, modules)
+        return modules
+
+    @cached_property
+    def partitions(self) -> dict[str, Partition]:
+        return cluster.probe_partitions()
+
+    @cached_property
+    def accounts(self) -> list[str]:
+        return cluster.probe_accounts()
+
+    @cached_property
+    def local_gpus(self) -> list[Gpu]:
+        return cluster.probe_local_gpus()

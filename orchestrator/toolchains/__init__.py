@@ -1,0 +1,1 @@
+"""Fetching what a build lacks into hpcbuild's own space: build tools, dependencies, nvcc and GCC."""

@@ -1,0 +1,134 @@
+"""A CUDA toolkit, GCC and ccache of hpcbuild's own, for when the site has none that suits."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.config.site import Network
+from orchestrator.errors import HpcbuildError, UnreachableError
+from orchestrator.home import Home
+from orchestrator.planning import compatibility
+from orchestrator.planning.facts import Compiler, Toolkit
+from orchestrator.probe.tools import probe_compiler, probe_toolkit
+from orchestrator.toolchains.conda import create_prefix
+from orchestrator.toolchains.pip import OWN_PIP, run_pip
+from orchestrator.toolchains.provision import is_provided, provide
+
+_CPU = os.uname().machine
+_CONDA_PLATFORM = "linux-64" if _CPU == "x86_64" else f"linux-{_CPU}"
+# Rough MiB on disk, and conda-forge's name. NVIDIA's wheels go by the library's own.
+_LIBRARIES = {
+    "nvrtc": (220, "cuda-nvrtc-dev"),
+    "curand": (150, "libcurand-dev"),
+    "cufft": (300, "libcufft-dev"),
+    "cublas": (800, "libcublas-dev"),
+    "cusparse": (400, "libcusparse-dev"),
+    "cusolver": (400, "libcusolver-dev"),
+}
+
+
+@dataclass(frozen=True)
+class OwnToolkit:
+    home: Home
+    cuda: str
+    libraries: Sequence[str]
+
+    @property
+    def _extras(self) -> list[str]:
+        return sorted(set(self.libraries) & set(_LIBRARIES))
+
+    @property
+    def _from_wheels(self) -> bool:
+        return compatibility.release(self.cuda) >= (13,)
+
+    @property
+    def folder(self) -> Path:
+        return self.home.tools / "-".join(["cuda", self.cuda, *self._extras, _CPU])
+
+    @property
+    def _nvcc(self) -> Path:
+        major = compatibility.release(self.cuda)[0]
+        return self.folder / (f"nvidia/cu{major}/bin/nvcc" if self._from_wheels else "bin/nvcc")
+
+    @property
+    def announcement(self) -> str:
+        size = 300 + sum(_LIBRARIES[name][0] for name in self._extras)
+        origin = "NVIDIA's wheels" if self._from_wheels else "conda-forge"
+        return f"CUDA {self.cuda} from {origin}, about {size} MiB, into {self.folder}"
+
+    def facts(self, cxx: str | None) -> Toolkit:
+        """As found, or else as the tables say it will be."""
+        found = probe_toolkit(str(self._nvcc), cxx) if is_provided(self.folder) else None
+        archs, gcc = compatibility.architectures(self.cuda), compatibility.newest_gcc(self.cuda)
+        expected = Toolkit(nvcc=str(self._nvcc), version=self.cuda, archs=archs, max_gcc=gcc)
+        return (found or expected).model_copy(update={"fetched": True})
+
+    def fetch(self, network: Network) -> None:
+        provide(
+            self.folder, lambda: self._with_pip(network) if self._from_wheels else self._with_conda(network)
+        )
+
+    def _with_pip(self, network: Network) -> None:
+        extras = ",".join(["nvcc", "cccl", "cudart", "crt", "nvvm", "profiler", *self._extras])
+        words = ["install", "--only-binary=:all:", "--target", str(self.folder)]
+        run_pip(OWN_PIP, [*words, f"cuda-toolkit[{extras}]=={self.cuda}.*"], network)
+
+    def _with_conda(self, network: Network) -> None:
+        specs = ["cuda-nvcc-impl", "cuda-cudart-dev", "cuda-driver-dev", "cuda-cccl", "cuda-profiler-api"]
+        specs += [_LIBRARIES[name][1] for name in self._extras]
+        try:
+            create_prefix(self.home, network, self.folder, [f"cuda-version={self.cuda}", *specs])
+        except UnreachableError:
+            raise
+        except HpcbuildError:
+            # Any later release of the same major version suits torch too.
+            create_prefix(self.home, network, self.folder, [f"cuda-version>={self.cuda},<13", *specs])
+
+
+@dataclass(frozen=True)
+class OwnCompiler:
+    home: Home
+    major: int
+
+    @property
+    def folder(self) -> Path:
+        return self.home.tools / f"gcc-{self.major}-{_CPU}"
+
+    @property
+    def announcement(self) -> str:
+        return f"GCC {self.major} from conda-forge, about 700 MiB, into {self.folder}"
+
+    def facts(self) -> Compiler:
+        cc, cxx = (str(self.folder / f"bin/{_CPU}-conda-linux-gnu-{name}") for name in ("gcc", "g++"))
+        found = probe_compiler(cxx) if is_provided(self.folder) else None
+        return (found or Compiler(cc=cc, cxx=cxx, version=str(self.major))).model_copy(
+            update={"fetched": True}
+        )
+
+    def fetch(self, network: Network) -> None:
+        # The oldest C library that current torch releases need, so that the result loads on any node.
+        specs = [f"gxx_impl_{_CONDA_PLATFORM}={self.major}", f"sysroot_{_CONDA_PLATFORM}<=2.28"]
+        provide(self.folder, lambda: create_prefix(self.home, network, self.folder, specs))
+
+
+@dataclass(frozen=True)
+class OwnCcache:
+    home: Home
+
+    @property
+    def folder(self) -> Path:
+        return self.home.tools / f"ccache-{_CPU}"
+
+    @property
+    def program(self) -> Path:
+        return self.folder / "bin/ccache"
+
+    @property
+    def announcement(self) -> str:
+        return f"ccache from conda-forge, about 60 MiB, into {self.folder}"
+
+    def fetch(self, network: Network) -> None:
+        provide(self.folder, lambda: create_prefix(self.home, network, self.folder, ["ccache>=4.4"]))

@@ -1,0 +1,28 @@
+"""Build tools that go on the build's path, so that the env need not gain or change them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from orchestrator.home import Home
+from orchestrator.payload import files
+from orchestrator.payload.staging import Layout, stage
+from orchestrator.planning.facts import Env
+from orchestrator.toolchains.pip import Wheels
+from orchestrator.toolchains.provision import provide
+
+
+def overlay_folder(home: Home, env: Env, requirements: Sequence[str]) -> Path:
+    # What the tools themselves need depends on what the env has, and their scripts name its Python.
+    helpers = {name: env.packages.get(name) for name in ("packaging", "setuptools", "wheel")}
+    return home.tools / "overlays" / files.digest([env.python, env.abi, requirements, helpers])[:16]
+
+
+def provide_overlay(folder: Path, env: Env, requirements: Sequence[str], wheels: Wheels) -> None:
+    def fill() -> None:
+        folder.mkdir(parents=True)
+        for wheel in wheels.resolve(requirements, keep=["torch"] if "torch" in env.packages else []):
+            stage(wheel, Layout(folder, folder / "lib", Path(env.python)), folder)
+
+    provide(folder, fill)
