@@ -1,0 +1,54 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The benchmarks and GPU checks need an env with a CUDA torch. The default is the one that `make demo` makes.
+TORCH_PYTHON ?= $(CURDIR)/.demo/env/bin/python
+BENCH ?=
+
+.PHONY: demo test test-slow test-gpu lint docs bench clean
+
+$(BIN)/hpcbuild: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --upgrade pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+.demo/env/ready:
+	$(PYTHON) -m venv .demo/env
+	.demo/env/bin/pip install --no-compile torch==2.14.1 numpy
+	touch $@
+
+demo: $(BIN)/hpcbuild .demo/env/ready
+	HPCBUILD_HOME=.demo/home $(BIN)/hpcbuild submit torchsort==0.1.9 \
+		--site local --env .demo/env --arch a40 --no-gpu-check
+	.demo/env/bin/python -c 'import torch, torchsort.isotonic_cuda; \
+		print("soft_rank([8, 0, 5]) =", torchsort.soft_rank(torch.tensor([[8., 0., 5.]])).tolist())'
+
+# Most tests wait for Slurm or cron, so there are more workers than cores.
+test: $(BIN)/hpcbuild
+	$(BIN)/python -m compileall -q orchestrator
+	$(BIN)/pytest -q -n 4 --dist worksteal -m 'not slow and not disruptive'
+	$(BIN)/pytest -q -m 'disruptive and not slow'
+
+test-slow: $(BIN)/hpcbuild
+	$(BIN)/pytest -m slow
+
+test-gpu: $(BIN)/hpcbuild $(if $(findstring .demo,$(TORCH_PYTHON)),.demo/env/ready)
+	$(BIN)/python -m benchmarks.gpu_checks --torch-python $(TORCH_PYTHON)
+
+# shellcheck sees the rendered job scripts in tests/test_sites.py.
+lint: $(BIN)/hpcbuild
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	shellcheck .ci/run tests/minicluster/minicluster
+
+docs: $(BIN)/hpcbuild
+	$(BIN)/python docs/generate.py
+
+bench: $(BIN)/hpcbuild $(if $(findstring .demo,$(TORCH_PYTHON)),.demo/env/ready)
+	$(BIN)/python -m benchmarks.command_line --torch-python $(TORCH_PYTHON)
+	$(BIN)/python -m benchmarks.build_speed --torch-python $(TORCH_PYTHON) $(BENCH)
+
+clean:
+	rm -rf .venv .demo dist

@@ -1,0 +1,76 @@
+"""Every sample log gets its label, in each form that logs arrive in."""
+
+import io
+import re
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from orchestrator.diagnosis.explain import explain_files, explain_stream
+
+LOGS = Path(__file__).with_name("logs")
+LABELS = dict(row.split("\t") for row in (LOGS / "expected.tsv").read_text().splitlines()[1:])
+
+
+def each_line(change):
+    return lambda text: "".join(f"{change(line)}\n" for line in text.splitlines()).encode()
+
+
+def hard_wrap(width):
+    return each_line(lambda line: "\n".join(line[i : i + width] for i in range(0, len(line), width)))
+
+
+def word_wrap(line):
+    return "\n".join(textwrap.wrap(line, 80, break_long_words=False, break_on_hyphens=False))
+
+
+SAME_LINES = {
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "bare cr": lambda text: text.replace("\n", "\r").encode(),
+    "utf-8 with bom": lambda text: text.encode("utf-8-sig"),
+    "utf-16 with bom": lambda text: text.encode("utf-16"),
+    "utf-16-le": lambda text: text.encode("utf-16-le"),
+    "utf-16-be": lambda text: text.encode("utf-16-be"),
+    "gbk": lambda text: text.encode("gbk", "replace"),
+    "invalid bytes": lambda text: text.encode() + b"\xff\xfe\x81 \xc3\n\0\0\0",
+    "colours": each_line(lambda line: "\x1b[1;31m" + line.replace(" ", "\x1b[0m \x1b[1m") + "\x1b[m\x1b[K"),
+    "indented": each_line(lambda line: f"        {line}"),
+    "timestamps": each_line(lambda line: f"2026-03-01T10:00:07.1234567Z {line}"),
+    "bracketed times": each_line(lambda line: f"[2026-03-01 10:00:07] {line}"),
+    "docker": each_line(lambda line: f"#12 41.37 {line}"),
+    "srun ranks": each_line(lambda line: f" 0: {line}"),
+    "quoted": each_line(lambda line: f"> {line}"),
+}
+REWRAPPED = {"at 80": hard_wrap(80), "at 100": hard_wrap(100), "between words": each_line(word_wrap)}
+
+
+def explain(data):
+    return explain_stream(io.BytesIO(data))
+
+
+@pytest.mark.parametrize(("name", "cause"), LABELS.items())
+def test_the_cause_is_named_with_lines_that_are_in_the_log(name, cause):
+    explanation = explain_files([LOGS / name])
+    assert explanation.cause == cause
+    lines = (LOGS / name).read_text().split("\n")
+    assert explanation.evidence
+    for evidence in explanation.evidence:
+        assert evidence.text.split()[-1] in "".join(lines[evidence.line - 1 :][:2])
+
+
+@pytest.mark.parametrize("form", SAME_LINES)
+def test_the_form_changes_neither_cause_nor_line_numbers(form):
+    def verdict(data):
+        explanation = explain(data)
+        return explanation.cause, [evidence.line for evidence in explanation.evidence]
+
+    texts = {name: (LOGS / name).read_text() for name in LABELS}
+    changed = {name: verdict(SAME_LINES[form](text)) for name, text in texts.items()}
+    assert changed == {name: verdict(text.encode()) for name, text in texts.items()}
+
+
+@pytest.mark.parametrize("form", REWRAPPED)
+def test_wrapping_does_not_change_the_cause(form):
+    texts = {name: re.sub("\x1b.*?[mK]", "", (LOGS / name).read_text()) for name in LABELS}
+    assert {name: explain(REWRAPPED[form](text)).cause for name, text in texts.items()} == LABELS

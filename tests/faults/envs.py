@@ -1,0 +1,58 @@
+"""Small real envs, and wheels to put into them."""
+
+import sys
+import zipfile
+
+from orchestrator.payload import install
+from orchestrator.payload.staging import Layout
+from tests.beds.machine import SYSTEM_PYTHON, sh
+from tests.beds.researcher import site_packages
+
+
+def new_env(prefix):
+    sh(SYSTEM_PYTHON, "-m", "venv", "--without-pip", prefix)
+    return Layout(prefix, site_packages(prefix), prefix / "bin/python")
+
+
+def wheel(folder, name, version, members, requires=(), scripts=None):
+    """In `members`, DATA/ and INFO/ stand for the wheel's .data and .dist-info folders."""
+    stem = f"{name}-{version}"
+    needs = "".join(f"Requires-Dist: {each}\n" for each in requires)
+    members = {
+        "INFO/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}",
+        "INFO/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        **({"INFO/entry_points.txt": f"[console_scripts]\n{scripts}\n"} if scripts else {}),
+        **members,
+    }
+    folders = {"INFO/": f"{stem}.dist-info/", "DATA/": f"{stem}.data/"}
+    members = {folders.get(n[:5], n[:5]) + n[5:]: content for n, content in members.items()}
+    record = f"{stem}.dist-info/RECORD"
+    members[record] = "".join(f"{each},,\n" for each in [*members, record])
+    path = folder / f"{stem}-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as archive:
+        for member, content in members.items():
+            archive.writestr(zipfile.ZipInfo(member), content)
+    return path
+
+
+def put(layout, path, *dependencies):
+    return install.install(layout, path, list(dependencies), {"key": path.name})
+
+
+def pip(layout, *words):
+    return sh(sys.executable, "-m", "pip", "--python", layout.python, "--disable-pip-version-check", *words)
+
+
+def two_versions(folder, modules=2):
+    """An old wheel, a new one that adds, changes and drops files everywhere, and its dependency."""
+    wheels = []
+    for version in (1, 2):
+        members = {
+            "demo/__init__.py": f"def main():\n    print({version})\n",
+            f"demo/only_in_{version}/table.bin": bytes([version]) * 20_000,
+            f"DATA/data/share/demo{version}/notes.txt": f"version {version}",
+            **{f"demo_{n + version}.py": f"VERSION = {version}\n" for n in range(modules)},
+        }
+        needs = ["helper"] * (version - 1)
+        wheels.append(wheel(folder, "demo", version, members, needs, scripts="demo = demo:main"))
+    return *wheels, wheel(folder, "helper", 1, {"helper.py": ""})

@@ -1,0 +1,119 @@
+"""The package index, proxies, rewrites and retries, against servers on loopback."""
+
+import hashlib
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from orchestrator.errors import InputError
+from tests.beds.machine import PROJECT
+from tests.beds.researcher import Repository
+from tests.sources import servers
+from tests.sources.test_git import NESTED
+
+
+@pytest.fixture
+def index(tmp_path, server, monkeypatch):
+    """tinykernel 1.0, 1.1, a yanked 1.2, a 2.0rc1, and a 0.9 with a wrong checksum."""
+    (tmp_path / "simple/tinykernel").mkdir(parents=True)
+    links = ['<a href="tinykernel-3.0-py3-none-any.whl">', '<a href="http://[broken">']
+    for version in ("0.9", "1.0", "1.1", "1.2", "2.0rc1"):
+        file = Path(
+            shutil.make_archive(
+                tmp_path / f"tinykernel-{version}", "gztar", PROJECT / "tests/packages", "tinykernel"
+            )
+        )
+        checksum = hashlib.sha256(b"" if version == "0.9" else file.read_bytes()).hexdigest()
+        place = f"http://{server.address}" if version == "1.0" else "../.."
+        links.append(f'<a href="{place}/{file.name}#sha256={checksum}" {"data-yanked" * (version == "1.2")}>')
+    (tmp_path / "simple/tinykernel/index.html").write_text("\n".join(links))
+    for name in [name for name in os.environ if name.startswith("PIP_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    monkeypatch.setenv("PIP_INDEX_URL", f"http://{server.address}/simple")
+    return server
+
+
+def test_the_index_gives_the_release_that_pip_would_choose(index, fetch, checkout):
+    for what, version in {"TinyKernel": "1.1", "tinykernel<1.1": "1.0", "tinykernel==1.2": "1.2"}.items():
+        assert fetch(what).revision == version
+    index.requests.clear()
+    assert (checkout(fetch("tinykernel==1.2")) / "kernel.cu").is_file()
+    assert index.requests == []
+
+
+def test_what_the_index_lacks_or_garbles_is_named(index, fetch):
+    with pytest.raises(InputError) as refusal:
+        fetch("tinykernel==3.0")
+    assert "1.1, 1.2, 2.0rc1" in refusal.value.fix
+    with pytest.raises(fetch.Failure, match="does not match its checksum"):
+        fetch("tinykernel==0.9")
+    with pytest.raises(InputError, match=r"there is no http"):
+        fetch(f"http://{index.address}/gone.zip")
+
+
+def test_a_private_index_takes_its_login_from_the_url_or_netrc(index, fetch, monkeypatch, tmp_path):
+    index.login = "me:s/cret"
+    with pytest.raises(InputError, match="401"):
+        fetch("tinykernel")
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password s/cret\n")
+    assert fetch("tinykernel").revision == "1.1"
+    (tmp_path / "netrc").unlink()
+    monkeypatch.setenv("PIP_INDEX_URL", f"http://me:s%2Fcret@{index.address}/simple")
+    assert fetch("tinykernel==1.0").revision == "1.0"
+
+
+def test_the_proxy_comes_from_the_site_or_the_environment(index, fetch, tmp_path, monkeypatch):
+    index.only_by_proxy = True
+    repository = f"git+http://{index.address}/{Repository(tmp_path / 'repo').folder.name}"
+    with servers.proxy(tmp_path, "me", "s3cret") as address:
+        for what in ("tinykernel", repository):
+            assert fetch(what, {"proxy": f"me:s3cret@{address}"}).distribution == "tinykernel"
+            with pytest.raises(fetch.Failure, match="403"):
+                fetch(what, {"proxy": f"me:s3cret@{address}", "no_proxy": "127.0.0.1"})
+        monkeypatch.setenv("HTTP_PROXY", f"http://me:s3cret@{address}")
+        assert fetch("tinykernel").revision == "1.1"
+
+
+def test_fetches_retry_and_then_say_what_to_try(index, fetch, tmp_path):
+    Repository(tmp_path / "repo")
+    for what in (
+        "tinykernel",
+        f"http://{index.address}/tinykernel-1.0.tar.gz",
+        f"git+http://{index.address}/repo",
+    ):
+        index.outages = 2
+        assert fetch(what).distribution == "tinykernel"
+        index.outages = 3
+        with pytest.raises(fetch.Failure, match=r"(?s)\[no-network\].*503.*network\.proxy.*hpcbuild bundle"):
+            fetch(what)
+
+
+def test_a_wrong_url_is_not_taken_for_a_network_fault(server, fetch):
+    with pytest.raises(InputError, match="not found"):
+        fetch(f"git+http://{server.address}/OpenSSL-proxy")
+    assert len(server.requests) == 1
+
+
+def test_rewrites_reach_submodules_and_leave_the_users_git_config_alone(
+    origin, recipe, server, fetch, checkout, tmp_path, monkeypatch
+):
+    (home := tmp_path / "home").mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    (origin.folder / "origin").rename(tmp_path / "moved")
+    rewrites = {
+        "file:///": "file:///wrong/",
+        (origin.folder / "origin").as_uri(): f"http://{server.address}/moved",
+    }
+    source = fetch("tiny-cuda-nn", {"rewrites": rewrites})
+    assert (source.origin, len(source.submodules)) == (origin.url, 4)
+    assert (checkout(source) / NESTED).is_file()
+    assert not list(home.iterdir())
+
+
+def test_a_remote_repository_cannot_name_a_local_folder_as_a_submodule(origin, recipe, server, fetch):
+    with pytest.raises(fetch.Failure, match="a local path"):
+        fetch(f"git+http://{server.address}/upstream/origin/tiny-cuda-nn#subdirectory=bindings/torch")

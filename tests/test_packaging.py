@@ -1,0 +1,58 @@
+"""Installed outside the checkout, hpcbuild still has its templates, sites and recipes."""
+
+import shutil
+import sys
+
+import pytest
+
+from tests.beds import stacks
+from tests.beds.machine import PROJECT, require, sh
+from tests.beds.researcher import NO_GPU
+
+OLDEST, NEWEST = "3.9", stacks.NEWEST_PYTHON
+slow = pytest.mark.slow
+
+
+@pytest.mark.parametrize(
+    ("python", "kind"),
+    [
+        (OLDEST, "wheel"),
+        (NEWEST, "git"),
+        pytest.param(OLDEST, "git", marks=slow),
+        pytest.param(NEWEST, "wheel", marks=slow),
+    ],
+)
+@pytest.mark.long
+def test_an_installed_copy_runs_the_main_job(researcher, python, kind):
+    require("micromamba")
+    checkout = researcher.repository("hpcbuild-checkout")
+    checkout.git("rm", "-r", ".")
+    for name in sh("git", "-C", PROJECT, "ls-files", "-co", "--exclude-standard").splitlines():
+        if (PROJECT / name).is_file():
+            (checkout.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(PROJECT / name, checkout.folder / name)
+    checkout.commit({})
+    what = checkout.url
+    if kind == "wheel":
+        sh(sys.executable, "-m", "build", "--outdir", researcher.folder / "dist", checkout.folder)
+        (what,) = researcher.folder.glob("dist/*.whl")
+    tool = researcher.folder / "tool"
+    sh(stacks.python(python) / "bin/python", "-m", "venv", tool)
+    sh(tool / "bin/pip", "install", "--no-compile", what)
+    shutil.rmtree(checkout.folder)
+
+    hpcbuild = tool / "bin/hpcbuild"
+    assert "delta-2022" in researcher.shell(hpcbuild, "site", "list").stdout
+    # Into the tool's own env, so that the payload runs on this Python too.
+    done = researcher.shell(hpcbuild, "submit", researcher.repository().url, *NO_GPU, "--env", tool)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert researcher.edition(tool) == 1
+    for command in (
+        ["sync"],
+        ["status"],
+        ["store", "list"],
+        ["schedule", "--help"],
+        ["rollback", "--env", tool],
+    ):
+        done = researcher.shell(hpcbuild, *command)
+        assert (done.returncode, done.stderr) == (0, "")

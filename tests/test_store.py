@@ -1,0 +1,145 @@
+"""What hits, what misses, and what pruning may take."""
+
+import os
+import shutil
+
+import pytest
+
+from orchestrator.config.recipe import Edit, Recipe
+from orchestrator.config.site import Stack
+from orchestrator.planning.facts import Compiler, Env, Machine, Source, Toolchain, Toolkit, Torch
+from orchestrator.planning.key import build_key
+from tests.beds import pretend
+from tests.beds.researcher import NO_GPU
+
+
+def key(**changed):
+    given = {
+        "commit": "a" * 40,
+        "edit": "old",
+        "variable": "1",
+        "archs": [80, 86],
+        "abi": "cpython-311-x86_64-linux-gnu",
+        "torch": "2.14.1 abc",
+        "nvcc": "13.0.88",
+        "gcc": "12.2.0",
+        "cpu": "x86_64",
+        "glibc": "2.34",
+        "cmake": False,
+        "path": "/a",
+        **changed,
+    }
+    path = given["path"]
+    torch = Torch(version="2", cuda="13.0", folder=path, identity=given["torch"])
+    paths = dict.fromkeys(("python", "prefix", "site_packages"), path)
+    return build_key(
+        Recipe(name="package", env={"OPTION": given["variable"]}, origin=path),
+        Source(origin=path, identity=given["commit"], revision="1", mirror=path),
+        [Edit(file="setup.py", find=given["edit"])],
+        Env(
+            **paths,
+            version="3.11.2",
+            abi=given["abi"],
+            is_private=True,
+            libstdcxx="",
+            torch=torch,
+            packages={},
+        ),
+        True,
+        Toolchain(
+            stack=Stack(name="stack", modules=(f"use {path}",)),
+            toolkit=Toolkit(nvcc=path, version=given["nvcc"], archs=(80,), max_gcc=15),
+            compiler=Compiler(cc=path, cxx=path, version=given["gcc"]),
+        ),
+        Machine(cpu=given["cpu"], glibc=given["glibc"]),
+        given["archs"],
+        given["cmake"],
+    )
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        *({part: "other"} for part in "commit edit variable abi torch nvcc gcc cpu glibc".split()),
+        {"archs": [80, 90]},
+        {"cmake": True},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_changing_any_one_part_of_the_key_misses(change):
+    assert key().digest != key(**change).digest
+    assert not key().covers(key(**change))
+    assert len(key().differences(key(**change))) == 1
+
+
+def test_paths_are_no_part_of_the_key_and_more_covers_less():
+    assert key().digest == key(path="/b").digest
+    assert key(cmake=True).covers(key(archs=[86]))
+
+
+def test_another_account_partition_or_path_hits(researcher):
+    origin = researcher.repository()
+    researcher.run("submit", origin.url, "--no-gpu-check", "--account", "test-gpu", "--partition", "gpuA40x4")
+    moved = shutil.copytree(origin.folder, researcher.folder / "elsewhere")
+    options = ["--account", "test-cpu", "--partition", "cpu", "--env", researcher.new_env("other")]
+    hit = researcher.json("submit", moved, *NO_GPU, *options)
+    assert (hit["state"], hit["cached"], hit["jobs"]) == ("installed", True, [])
+
+
+def test_a_damaged_entry_is_rebuilt_and_force_rebuilds_a_sound_one(user):
+    origin = user.repository()
+    user.run("submit", origin.url, *NO_GPU)
+    (wheel,) = user.home.glob("store/*/*/*.whl")
+    data = bytearray(wheel.read_bytes())
+    data[len(data) // 2] ^= 1
+    wheel.write_bytes(data)
+    again = user.run("submit", origin.url, *NO_GPU, "--env", other := user.new_env("other"))
+    assert "is damaged" in again.stdout and user.edition(other) == 1
+    assert user.json("submit", origin.url, *NO_GPU)["cached"]
+    forced = user.json("submit", origin.url, *NO_GPU, "--force")
+    assert not forced["cached"] and user.json("store", "list")["entries"][0]["run"] == forced["run"]
+
+
+def test_a_hit_does_not_import_torch(user):
+    origin = user.repository()
+    recipe = user.write("tinykernel.yaml", "needs_torch: yes\n")
+    other = user.new_env("other")
+    pretend.torch(user.env)
+    (pretend.torch(other) / "__init__.py").write_text("raise SystemExit('torch was imported')")
+    user.run("submit", origin.url, "--recipe", recipe, *NO_GPU)
+    assert user.json("submit", origin.url, "--recipe", recipe, *NO_GPU, "--env", other)["cached"]
+
+
+def test_pruning_keeps_what_is_installed_and_what_rollback_needs(user):
+    origin = user.repository()
+    for edition in (1, 2, 3):
+        origin.release(edition)
+        user.run("submit", origin.url, *NO_GPU)
+    user.run("rollback")
+    assert len(user.json("store", "prune", "--max-size", "0", "--dry-run")["removed"]) == 1
+    assert len(user.json("store", "list")["entries"]) == 3
+    user.run("store", "prune", "--max-size", "0")
+    kept = {entry["parts"]["source"] for entry in user.json("store", "list")["entries"]}
+    assert kept == {origin.git("rev-parse", "HEAD~1"), origin.git("rev-parse", "HEAD~2")}
+    user.run("rollback")
+    assert user.edition() == 1
+
+
+def test_a_group_shares_a_store_but_the_world_cannot(researcher):
+    shared = researcher.folder / "shared"
+    shared.mkdir()
+    origin = researcher.repository()
+    researcher.site(f"storage: {{shared_store: {shared}}}")
+    shared.chmod(0o2777)
+    refusal = researcher.json("submit", origin.url, *NO_GPU, status=2)
+    assert (refusal["cause"], refusal["fix"]) == ("store-unsafe", f"chmod o-w {shared}")
+
+    shared.chmod(0o2770)
+    secretive = ["sh", "-c", 'umask 077; exec "$@"', "-", *researcher.program]
+    assert researcher.shell(*secretive, "submit", origin.url, *NO_GPU).returncode == 0
+    for path in shared.rglob("*"):
+        assert os.stat(path).st_mode & 0o062 == 0o060, path
+    colleague = researcher.folder / "colleague"
+    shutil.copytree(researcher.home / "config", colleague / "config")
+    options = [*NO_GPU, "--env", researcher.new_env("theirs")]
+    assert researcher.json("submit", origin.url, *options, env={"HPCBUILD_HOME": colleague})["cached"]
