@@ -1,0 +1,71 @@
+"""A scratch home, envs that share one torch, and a stopwatch."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+PROJECT = Path(__file__).resolve().parents[1]
+
+
+def timed(*command, env=None, cwd=None, status=0):
+    """Seconds, and what it printed on stdout."""
+    begun = time.perf_counter()
+    done = subprocess.run([str(word) for word in command], env=env, cwd=cwd, capture_output=True, text=True)
+    seconds = time.perf_counter() - begun
+    if done.returncode != status:
+        sys.exit(f"{command} ended with {done.returncode}:\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}")
+    return seconds, done.stdout
+
+
+def commit(tree):
+    """Everything in `tree`, which becomes a repository if it is none."""
+    git = ["git", "-c", "user.name=Bench", "-c", "user.email=b@example.invalid"]
+    for words in (["init"], ["add", "-A"], ["commit", "-m", "Change"]):
+        timed(*git, *words, cwd=tree)
+
+
+def median(measure, times):
+    return sorted(measure() for _ in range(times))[times // 2]
+
+
+def row(case, *figures):
+    print(f"{case:<58}" + "  ".join(figures), flush=True)
+
+
+class Bench:
+    def __init__(self, folder, torch_python=sys.executable):
+        self.folder, self.torch_python = Path(folder), Path(torch_python)
+        self.variables = {**os.environ, "HPCBUILD_SITE": "local", "XDG_CONFIG_HOME": str(self.folder / "xdg")}
+        # ninja and cmake, if the torch env has them.
+        self.variables["PATH"] += os.pathsep + str(self.torch_python.parent)
+        self.start_afresh("home")
+
+    def start_afresh(self, name):
+        """An empty store, compiler cache and probe cache."""
+        self.variables["HPCBUILD_HOME"] = str(self.folder / name)
+
+    def warm_up(self):
+        """So that nobody pays for first reading torch, or for compiling it where an image has no byte code."""
+        self.variables.pop("PYTHONDONTWRITEBYTECODE", None)
+        self.variables["PYTHONPYCACHEPREFIX"] = str(self.folder / "byte-code")
+        modules = (
+            "torch.utils.cpp_extension, torch._dynamo, setuptools.build_meta, pip._internal.commands.wheel"
+        )
+        timed(self.torch_python, "-c", f"import {modules}", env=self.variables)
+
+    def new_env(self, name, torch_python=None):
+        python, prefix = torch_python or self.torch_python, self.folder / name
+        _, shared = timed(python, "-c", "import site; print(*site.getsitepackages(), sep='\\n')")
+        timed(python, "-m", "venv", "--without-pip", prefix)
+        (next(prefix.glob("lib/python3*/site-packages")) / "shared.pth").write_text(shared)
+        return prefix
+
+    def hpcbuild(self, *words):
+        return timed(sys.executable, "-m", "orchestrator", *words, env=self.variables, cwd=PROJECT)
+
+    def submit(self, *words):
+        seconds, document = self.hpcbuild("submit", *words, "--json")
+        return seconds, json.loads(document)

@@ -1,0 +1,131 @@
+"""hpcbuild beside plain pip and a hand-tuned build, on the same cores in one run."""
+
+import argparse
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.bench import PROJECT, Bench, commit, row, timed
+from orchestrator.config.catalog import find_recipe
+from orchestrator.config.request import Wanted
+from orchestrator.config.site import Network
+from orchestrator.gpus import dotted
+from orchestrator.home import Home
+from orchestrator.probe.cluster import probe_local_gpus
+from orchestrator.probe.tools import probe_toolkit
+from orchestrator.sources.fetcher import Fetcher
+from orchestrator.sources.target import resolve_target
+from tests.standin import repository as standin
+
+CORES = len(os.sched_getaffinity(0))
+GPUS = probe_local_gpus()
+ARCH = GPUS[0].arch if GPUS else 86
+CHECK = [] if GPUS else ["--no-gpu-check"]
+
+
+def unpacked_nerfacc(bench, name):
+    os.environ["HPCBUILD_HOME"] = str(bench.folder / "download")
+    home, tree = Home.from_environment(), bench.folder / name / "nerfacc"
+    source = Fetcher(home, Network(), resolve_target(home, Wanted(what="nerfacc==0.5.3"))).pin()
+    tree.mkdir(parents=True)
+    timed("tar", "-xf", source.snapshot, "-C", tree)
+    return tree, find_recipe(home, "nerfacc")
+
+
+def by_hand(bench, name, tuned):
+    """Given for free: the right CUDA_HOME, the architecture, and the source edit that new torch needs."""
+    (tree, recipe), env = unpacked_nerfacc(bench, f"{name}-source"), bench.new_env(name)
+    changes = [(edit.file, edit.find, edit.replace) for edit in recipe.edits]
+    for file, old, new in changes + [("setup.py", "use_ninja=False", "use_ninja=True")] * tuned:
+        (tree / file).write_text((tree / file).read_text().replace(old, new))
+    toolkit = Path(probe_toolkit(shutil.which("nvcc"), None).nvcc).parent.parent
+    variables = {**bench.variables, "CUDA_HOME": str(toolkit), "TORCH_CUDA_ARCH_LIST": dotted(ARCH)}
+    variables.update(MAX_JOBS=str(CORES), TORCH_NO_COMPILER_WRAPPER="1")
+    variables["CPATH"] = ":".join(map(str, bench.torch_python.parents[1].glob("lib/*/*/nvidia/*/include")))
+    python = env / "bin/python"
+    seconds, _ = timed(python, "-m", "pip", "install", "--no-build-isolation", tree, env=variables)
+    if tuned and GPUS:
+        check = shutil.copyfile(recipe.check, bench.folder / "check.py")
+        seconds += timed(python, check, env=variables)[0]
+    return seconds
+
+
+def nerfacc(bench, baselines):
+    tree, _ = unpacked_nerfacc(bench, "repository")
+    commit(tree)
+    request = [tree, "--arch", ARCH, *CHECK, "--env"]
+    cold, run = bench.submit(*request, first := bench.new_env("first"))
+    row("nerfacc, cold: hpcbuild", f"{cold:.1f} s", f"GPU-checked: {run['gpu_checked']}")
+    hit, run = bench.submit(*request, bench.new_env("second"))
+    row("the same request for a second env", f"{hit:.1f} s", f"jobs: {len(run['jobs'])}")
+    with open(tree / "nerfacc/__init__.py", "a") as module:
+        module.write("\n# A change to Python only.\n")
+    commit(tree)
+    warm, run = bench.submit(*request, first)
+    again = run["files"]["done"] - run["files"]["from_cache"]
+    row("a commit that changes only Python", f"{warm:.1f} s", f"{cold / warm:.1f}x", f"recompiled: {again}")
+    if "tuned" in baselines:
+        tuned = by_hand(bench, "tuned", tuned=True)
+        row(
+            "nerfacc, hand-tuned build, install and check",
+            f"{tuned:.1f} s",
+            f"hpcbuild takes {cold / tuned:.2f}x",
+        )
+    if "plain" in baselines:
+        plain = by_hand(bench, "plain", tuned=False)
+        row("nerfacc, plain pip", f"{plain:.1f} s", f"hpcbuild is {plain / cold:.1f}x faster")
+
+
+def architectures(bench, weight):
+    origin = standin.create(bench.folder / "upstream", weight=weight)
+    four = sorted({ARCH, *[arch for arch in (75, 80, 86, 89) if arch != ARCH][:3]})
+    times = []
+    for name, options in (("one", [f"--arch={ARCH}", "--no-cmake"]), ("four", [f"--arch={a}" for a in four])):
+        bench.start_afresh(f"home-{name}")
+        times.append(bench.submit("--source", origin.url, *options, *CHECK, "--env", bench.new_env(name))[0])
+    row("the stand-in, one architecture", f"{times[0]:.1f} s")
+    row("the stand-in, four architectures and cmake", f"{times[1]:.1f} s", f"{times[1] / times[0]:.2f}x")
+
+
+def torch_change(bench, other_python):
+    origin = standin.create(bench.folder / "upstream-light")
+    request = ["--source", origin.url, "--arch", ARCH, *CHECK, "--env"]
+    bench.submit(*request, bench.new_env("before"))
+    _, run = bench.submit(*request, bench.new_env("after", other_python))
+    progress = Path(run["folder"], "build.progress").read_text().splitlines()
+    missed = [line.split()[2] for line in progress if line.startswith("compiled") and " hit " not in line]
+    row(
+        "the stand-in after a torch change",
+        f"of {run['files']['done']} files, recompiled: {', '.join(missed)}",
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--torch-python", default=sys.executable, help="the Python of an env with a CUDA torch"
+    )
+    parser.add_argument("--other-torch-python", help="one with another torch of the same CUDA")
+    parser.add_argument("--weight", type=int, default=30, help="seconds of nvcc for each heavy stand-in file")
+    parser.add_argument(
+        "--skip", action="append", default=[], choices=["nerfacc", "tuned", "plain", "stand-in"]
+    )
+    options = parser.parse_args()
+    os.chdir(PROJECT)
+    print(f"{CORES} cores, {GPUS[0].name if GPUS else 'no GPU, so no GPU check'}, sm_{ARCH}", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(folder, options.torch_python)
+        bench.warm_up()
+        if options.other_torch_python:
+            torch_change(bench, options.other_torch_python)
+        if "stand-in" not in options.skip:
+            architectures(bench, options.weight)
+        if "nerfacc" not in options.skip:
+            bench.start_afresh("home-nerfacc")
+            nerfacc(bench, {"tuned", "plain"} - set(options.skip))
+
+
+if __name__ == "__main__":
+    main()
