@@ -1,0 +1,107 @@
+"""Writes the pages that come from the code. Run it with `make docs`."""
+
+import ast
+import inspect
+import textwrap
+import typing
+from pathlib import Path
+
+import typer
+from pydantic import BaseModel
+
+from orchestrator.cli.main import app
+from orchestrator.config.recipe import Recipe
+from orchestrator.config.request import Manifest
+from orchestrator.config.site import Site
+from orchestrator.config.validation import nested_model, public_keys
+from orchestrator.diagnosis.manual import troubleshooting_page
+from orchestrator.units import slurm_size, slurm_time
+
+DOCS = Path(__file__).resolve().parent
+NOTICE = "Generated from the code by `make docs`."
+
+
+def cell(text):
+    return " ".join(str(text).split()).replace("|", "\\|")
+
+
+def commands(group, path):
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from commands(command, [*path, name])
+            continue
+        arguments = [p for p in command.params if p.param_type_name == "argument"]
+        names = [(p.metavar or p.name.upper()).strip("[]") for p in arguments]
+        usage = [name if p.required else f"[{name}]" for p, name in zip(arguments, names)]
+        yield f"## {' '.join([*path, name, *usage])}\n\n{command.help}\n\n| | |\n|---|---|"
+        for parameter, label in zip(arguments, names):
+            yield f"| `{cell(label)}` | {cell(parameter.help)} |"
+        for option in (p for p in command.params if p not in arguments):
+            value = "" if option.is_flag else f" {option.metavar or option.name.upper()}"
+            default = f" Default: `{option.default}`." if option.default and not option.is_flag else ""
+            yield f"| `{cell(', '.join(option.opts) + value)}` | {cell(option.help)}{default} |"
+        yield ""
+
+
+def field_notes(model):
+    """The string that follows each field in the class bodies."""
+    notes = {}
+    for cls in (cls for cls in model.__mro__ if cls.__module__.startswith("orchestrator")):
+        body = ast.parse(textwrap.dedent(inspect.getsource(cls))).body[0].body
+        for field, after in zip(body, body[1:]):
+            if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr):
+                notes.setdefault(field.target.id, after.value.value)
+    return notes
+
+
+def default_of(name, field):
+    value = field.default
+    if field.is_required():
+        return "" if name == "name" else "required"
+    if isinstance(value, bool):
+        return "`yes`" if value else "`no`"
+    if isinstance(value, BaseModel) or not value:
+        return ""
+    if "memory" in name or name.endswith("_size"):
+        value = slurm_size(value)
+    elif name in ("time", "keep_runs", "poll_interval"):
+        value = slurm_time(value)
+    return f"`{', '.join(value) if isinstance(value, tuple) else value}`"
+
+
+def keys(model, prefix=""):
+    notes = field_notes(model)
+    for name in public_keys(model):
+        field = model.model_fields[name]
+        origin, nested = typing.get_origin(field.annotation), nested_model(field.annotation)
+        choices = typing.get_args(field.annotation) if origin is typing.Literal else ()
+        listed = f" One of {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
+        key = prefix + name + ("[]" if origin is tuple else ".NAME" if origin is dict else "")
+        yield f"| `{key}` | {default_of(name, field)} | {cell(notes[name])}{listed} |"
+        if nested:
+            yield from keys(nested, f"{key}.")
+
+
+def pages():
+    command_page = [
+        f"# Commands\n\n{NOTICE} Every command also takes `--host SSH-HOST` ([over SSH](../ssh.md)). Exit statuses"
+        "\nand JSON are in [scripting](../scripting.md).\n",
+        *commands(typer.main.get_command(app), ["hpcbuild"]),
+    ]
+    yaml_page = [
+        f"# YAML keys\n\n{NOTICE} `[]` marks a list, for which a single value will do, and `NAME` a key of"
+        "\nyour own. [Input](../input.md) says how values are written."
+    ]
+    for title, model in (("Site files and user.yaml", Site), ("Recipes", Recipe), ("Manifests", Manifest)):
+        yaml_page += [f"\n## {title}\n\n| Key | Default | Meaning |\n|---|---|---|", *keys(model)]
+    return {
+        DOCS / "reference/commands.md": "\n".join(command_page),
+        DOCS / "reference/yaml.md": "\n".join(yaml_page) + "\n",
+        DOCS / "troubleshooting.md": troubleshooting_page(),
+    }
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)
