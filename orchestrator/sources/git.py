@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Callable, TypeVar
 
@@ -15,6 +15,7 @@ from orchestrator.payload import files
 from orchestrator.payload.lock import Lock
 from orchestrator.planning.facts import Submodule
 from orchestrator.sources import network as net
+from orchestrator.sources.git_login import split_login
 from orchestrator.text import did_you_mean, has_control_characters, without_credentials
 
 T = TypeVar("T")
@@ -33,8 +34,8 @@ class _DamagedMirrorError(Exception):
     pass
 
 
-def run_git(*words: str | Path, network: Network | None = None, timeout: float = 3600) -> process.Result:
-    variables = net.environment(network or Network())
+def run_git(*words: str | Path, env: Mapping[str, str] = os.environ, timeout: float = 3600) -> process.Result:
+    variables = dict(env)
     for name in _REPOSITORY_VARIABLES:
         variables.pop(name, None)
     variables.update(
@@ -48,6 +49,19 @@ def run_git(*words: str | Path, network: Network | None = None, timeout: float =
     )
     settings = ["-c", "gc.auto=0", "-c", "maintenance.auto=false"]
     return process.run(["git", *settings, *words], env=variables, cwd="/", timeout=timeout)
+
+
+def _ask_server(
+    network: Network, command: Sequence[str | Path], url: str, refspecs: Sequence[str], timeout: float
+) -> process.Result:
+    env = net.environment(network)
+    if login := split_login(url):
+        words = (*login.settings, *command, login.url, *refspecs)
+        answer = run_git(*words, env={**env, **login.variables}, timeout=timeout)
+        # What stands alone before the @ is a token, or else a name whose password the user's helper has.
+        if login.has_password or "Authentication failed" not in answer.stderr:
+            return answer
+    return run_git(*command, url, *refspecs, env=env, timeout=timeout)
 
 
 def pinned_branch(commit: str) -> str:
@@ -79,13 +93,13 @@ class Mirror:
         self.path = folder / f"{label}-{files.digest(public)[:10]}.git"
 
     def _git(self, *words: str) -> process.Result:
-        return run_git("--git-dir", self.path, *words, network=self._network)
+        return run_git("--git-dir", self.path, *words)
 
-    def _remote(self, ask: Callable[[str], process.Result], url: str) -> str:
+    def _remote(self, command: Sequence[str | Path], url: str, *refspecs: str, timeout: float = 3600) -> str:
         source = net.rewritten(self._network, url)
 
         def attempt() -> str:
-            answer = ask(source)
+            answer = _ask_server(self._network, command, source, refspecs, timeout)
             if answer.status == process.NOT_FOUND:
                 raise HpcbuildError(
                     "git is not installed", fix="Load a git module, or build from an archive."
@@ -109,10 +123,7 @@ class Mirror:
         return net.retrying(attempt)
 
     def _fetch(self, *refspecs: str, url: str | None = None) -> None:
-        def ask(source: str) -> process.Result:
-            return self._git(*_FETCH, source, *refspecs)
-
-        self._remote(ask, url or self.url)
+        self._remote(("--git-dir", self.path, *_FETCH), url or self.url, *refspecs)
 
     def _fetch_everything(self, url: str | None = None) -> None:
         self._fetch("+refs/heads/*:refs/upstream/*", "+refs/tags/*:refs/tags/*", url=url)
@@ -142,9 +153,7 @@ class Mirror:
         ref = ref or "HEAD"
         if re.fullmatch("[0-9a-fA-F]{40}", ref):
             return ref.lower()
-        listing = self._remote(
-            lambda url: run_git("ls-remote", "--", url, network=self._network, timeout=120), self.url
-        )
+        listing = self._remote(("ls-remote", "--"), self.url, timeout=120)
         refs = {name: commit for commit, _, name in (line.partition("\t") for line in listing.splitlines())}
         for name in (ref, f"refs/tags/{ref}", f"refs/heads/{ref}", f"refs/{ref}", f"refs/remotes/{ref}"):
             if name in refs:

@@ -117,3 +117,38 @@ def test_rewrites_reach_submodules_and_leave_the_users_git_config_alone(
 def test_a_remote_repository_cannot_name_a_local_folder_as_a_submodule(origin, recipe, server, fetch):
     with pytest.raises(fetch.Failure, match="a local path"):
         fetch(f"git+http://{server.address}/upstream/origin/tiny-cuda-nn#subdirectory=bindings/torch")
+
+
+@pytest.fixture
+def private(server, tmp_path, monkeypatch):
+    """A repository's address, for a user whose credential helper keeps what it is told."""
+    Repository(tmp_path / "repo")
+    (tmp_path / ".gitconfig").write_text("[credential]\nhelper = store\n")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    return f"{server.address}/repo"
+
+
+@pytest.mark.parametrize(
+    ("in_url", "login"),
+    [("me:SECRET%2F%25s%20'$(x)%5C", "me:SECRET/%s '$(x)\\"), ("SECRET", "SECRET:"), ("SECRET:", "SECRET:")],
+)
+def test_a_git_login_is_on_no_command_line_and_is_not_stored(
+    private, server, fetch, tmp_path, monkeypatch, in_url, login
+):
+    server.login = login
+    (wrapper := tmp_path / "bin/git").parent.mkdir()
+    wrapper.write_text(f'#!/bin/sh\necho "$@" >>{tmp_path}/commands\nexec {shutil.which("git")} "$@"\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{wrapper.parent}:{os.environ['PATH']}")
+    assert fetch(f"git+http://{in_url}@{private}").distribution == "tinykernel"
+    commands = (tmp_path / "commands").read_text()
+    assert "ls-remote" in commands and "fetch -q" in commands and "SECRET" not in commands
+    assert not (tmp_path / ".git-credentials").exists()
+
+
+def test_a_name_alone_gets_its_password_from_the_users_helper(private, server, fetch, tmp_path):
+    server.login = "me:right"
+    (tmp_path / ".git-credentials").write_text(f"http://me:right@{server.address}\n")
+    with pytest.raises(InputError, match="Authentication failed"):
+        fetch(f"git+http://me:wrong@{private}")
+    assert fetch(f"git+http://me@{private}").distribution == "tinykernel"
