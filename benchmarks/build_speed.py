@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import platform
 import shutil
 import sys
 import tempfile
@@ -28,7 +29,8 @@ CHECK = [] if GPUS else ["--no-gpu-check"]
 def unpacked_nerfacc(bench, name):
     os.environ["HPCBUILD_HOME"] = str(bench.folder / "download")
     home, tree = Home.from_environment(), bench.folder / name / "nerfacc"
-    source = Fetcher(home, Network(), resolve_target(home, Wanted(what="nerfacc==0.5.3"))).pin()
+    target = resolve_target(home, Wanted(what="nerfacc==0.5.3"))
+    source = Fetcher(home, Network(), target, platform.python_version()).pin()
     tree.mkdir(parents=True)
     timed("tar", "-xf", source.snapshot, "-C", tree)
     return tree, find_recipe(home, "nerfacc")

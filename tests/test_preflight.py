@@ -346,6 +346,27 @@ def test_a_dependency_in_another_version_is_reported_and_never_upgraded(user):
     assert names == ["absent-1.0.dist-info", "present-1.0.dist-info", "tinykernel-1.0.dist-info"]
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("setup.py", SETUP.replace('"package"', '"package", python_requires="<3.6"')),
+        ("setup.cfg", "[options]\npython_requires = <3.6\n"),
+        ("pyproject.toml", '[project]\nname = "package"\nrequires-python = "<3.6"\n'),
+        ("PKG-INFO", "Name: package\nRequires-Python: <3.6\n"),
+    ],
+    ids=lambda value: value.split()[0],
+)
+def test_a_source_for_another_python_is_refused(user, name, text):
+    user.write(f"package/{name}", text)
+    assert refused(user, "dependency-conflict")["needed"] == "Python <3.6"
+
+
+def test_a_recipe_may_lift_the_limit_on_python(user):
+    user.write("package/setup.cfg", "[options]\npython_requires = <3.6\n")
+    recipe = user.write("recipe.yaml", "edits: {file: setup.cfg, find: <3.6, replace: <4}\n")
+    assert "dependency-conflict" not in findings(user, "--recipe", recipe)
+
+
 def test_the_job_stops_if_torch_changed_while_it_queued(researcher):
     researcher.site("options: [--hold]")
     run = researcher.json("submit", "./package", "--detach")

@@ -126,6 +126,7 @@ class Source(Model):
     """A bundle's build tools and dependencies."""
     why: str = ""
     distribution: Optional[str] = None
+    requires_python: str = ""
     requires: tuple[str, ...] = ()
     build_requires: tuple[str, ...] = ()
     texts: dict[str, str] = {}

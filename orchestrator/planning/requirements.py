@@ -2,19 +2,40 @@
 
 from __future__ import annotations
 
+import posixpath
 import shlex
 from collections.abc import Iterable
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion
 
-from orchestrator.config.recipe import Recipe
+from orchestrator.config.recipe import Edit, Recipe
 from orchestrator.planning.compatibility import release, short
 from orchestrator.planning.facts import Env, Source, StackFacts
-from orchestrator.planning.findings import Finding, mended, warning
+from orchestrator.planning.findings import Finding, error, mended, warning
 
 OLDEST_PIP = "22.2"  # The first with `install --dry-run --report`.
+_PROJECT_FILES = ("setup.py", "setup.cfg", "pyproject.toml")
+
+
+def allows_python(requires_python: str, python: str) -> bool:
+    """As for pip, a release candidate counts as its release, and a limit that cannot be read as none."""
+    try:
+        return SpecifierSet(requires_python).contains(".".join(map(str, release(python)[:3])))
+    except InvalidSpecifier:
+        return True
+
+
+def unsupported_python(source: Source, edits: Iterable[Edit], env: Env) -> list[Finding]:
+    """pip would refuse only in the job. A recipe that edits a project file may be lifting the limit."""
+    is_edited = any(posixpath.basename(edit.file) in _PROJECT_FILES for edit in edits)
+    if is_edited or allows_python(source.requires_python, env.version):
+        return []
+    found = f"{source.distribution or 'the source'} {source.revision} refuses the env's Python {env.version}"
+    fix = "Build a revision that accepts it (name==VERSION, or --ref), or name another env with --env."
+    return [error("dependency-conflict", found, f"Python {source.requires_python}", fix)]
 
 
 def applicable(requirements: Iterable[str], python: str) -> list[Requirement]:

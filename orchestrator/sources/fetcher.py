@@ -23,9 +23,10 @@ from orchestrator.text import without_credentials
 class Fetcher:
     """`pin` is quick once a source has been seen; `complete` is needed only before a build."""
 
-    def __init__(self, home: Home, network: Network, target: Target) -> None:
+    def __init__(self, home: Home, network: Network, target: Target, python: str) -> None:
         self._home = home
         self._network = network
+        self._python = python
         self._recipe = target.recipe
         self._location = target.location
         self._cache = Cache(home.cache)
@@ -187,7 +188,7 @@ class Fetcher:
         if pinned and (known := self._remembered(pinned)):
             return known
         index = Index(self._network)
-        release = index.find(requirement) if requirement else None
+        release = index.find(requirement, self._python) if requirement else None
         url = release.url if release else location.address
         if release and (known := self._remembered(without_credentials(url))):
             return known

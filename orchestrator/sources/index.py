@@ -30,6 +30,7 @@ from orchestrator import process
 from orchestrator.config.site import Network
 from orchestrator.errors import InputError, UnreachableError
 from orchestrator.payload import files
+from orchestrator.planning.requirements import allows_python
 from orchestrator.sources import network as net
 from orchestrator.sources.archives import MAX_BYTES
 from orchestrator.text import without_credentials
@@ -40,17 +41,25 @@ _PIPS_DEFAULT_INDEX = "https://pypi.org/simple"
 class Release(NamedTuple):
     version: Version
     url: str
+    yanked: bool
+    requires_python: str
+
+
+class _Link(NamedTuple):
+    url: str
     yanked: bool = False
+    requires_python: str = ""
 
 
 class _Links(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
-        self.found: list[tuple[str, bool]] = []
+        self.found: list[_Link] = []
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag == "a" and (target := dict(attrs).get("href")):
-            self.found.append((target, "data-yanked" in dict(attrs)))
+        named = dict(attrs)
+        if tag == "a" and (target := named.get("href")):
+            self.found.append(_Link(target, "data-yanked" in named, named.get("data-requires-python") or ""))
 
 
 class Index:
@@ -132,22 +141,23 @@ class Index:
                 raise InputError(without_credentials(f"cannot read {url}: {error}"), fix=fix) from None
             raise net.unreachable(url, str(error)) from None
 
-    def _links(self, page: str) -> list[tuple[str, bool]]:
+    def _links(self, page: str) -> list[_Link]:
         folder = Path(urllib.parse.unquote(page.removeprefix("file://")))
         if "://" not in page or page.startswith("file:"):
             if not (folder / "index.html").is_file():
-                return [(path.absolute().as_uri(), False) for path in folder.glob("*")]
+                return [_Link(path.absolute().as_uri()) for path in folder.glob("*")]
             page = (folder.absolute() / "index.html").as_uri()
         parser, text = _Links(), io.BytesIO()
         self._copy(page, text)
         parser.feed(text.getvalue().decode(errors="replace"))
         links = []
-        for target, yanked in parser.found:
+        for link in parser.found:
             with contextlib.suppress(ValueError):
-                links.append((urllib.parse.urljoin(page, target), yanked))
-        return [link for link in links if page.startswith("file:") or link[0].startswith("http")]
+                links.append(link._replace(url=urllib.parse.urljoin(page, link.url)))
+        return [link for link in links if page.startswith("file:") or link.url.startswith("http")]
 
-    def find(self, requirement: Requirement) -> Release:
+    def find(self, requirement: Requirement, python: str) -> Release:
+        """The newest that accepts `python`. If none does, the newest, so that preflight can say what it needs."""
         name, releases, fault = canonicalize_name(requirement.name), [], None
         for page in self._pages(name):
             try:
@@ -155,10 +165,12 @@ class Index:
             except UnreachableError as error:
                 fault = fault or error
                 continue
-            releases += [Release(v, url, yanked) for url, yanked in links if (v := _version(url, name))]
+            releases += [Release(v, *link) for link in links if (v := _version(link.url, name))]
         usable = {r.version: r for r in reversed(releases) if not r.yanked or is_pinned(requirement)}
-        if matching := list(requirement.specifier.filter(usable)):
-            return usable[max(matching)]
+        suitable = [v for v, release in usable.items() if allows_python(release.requires_python, python)]
+        for candidates in (suitable, list(usable)):
+            if matching := list(requirement.specifier.filter(candidates)):
+                return usable[max(matching)]
         versions = ", ".join(map(str, sorted(usable)[-8:]))
         raise fault or InputError(
             f"the package index has no source distribution for '{requirement}'",

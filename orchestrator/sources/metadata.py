@@ -55,6 +55,12 @@ def describe(
         or keywords.get("name")
         or config.get("metadata", "name", fallback=None)
     )
+    python = (
+        release["Requires-Python"]
+        or table.get("requires-python")
+        or keywords.get("python_requires")
+        or config.get("options", "python_requires", fallback=None)
+    )
     texts = {
         **{path: read(path) for path in also},
         posixpath.join(subdirectory, "setup.py"): setup,
@@ -65,6 +71,7 @@ def describe(
         "distribution": name
         if isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name, re.ASCII)
         else None,
+        "requires_python": python.strip() if isinstance(python, str) else "",
         "requires": _strings(requires or config.get("options", "install_requires", fallback="")),
         "build_requires": _strings(
             _table(project, "build-system").get("requires") or keywords.get("setup_requires")

@@ -22,7 +22,7 @@ def make_bundle(
     home: Home, site: Site, wanted: Wanted, python: str, machine: Machine, target: Path
 ) -> tuple[Source, int]:
     """Returns the source and the number of wheels."""
-    sourcing = Sourcing(home, site, wanted)
+    sourcing = Sourcing(home, site, wanted, python)
     pinned = sourcing.pin_if_independent()
     if pinned is None and not sourcing.findings:
         pinned = sourcing.pin(sourcing.recipe.source.revisions[0])

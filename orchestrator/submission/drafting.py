@@ -53,7 +53,7 @@ def draft_plan(
         overlay, about_tools = requirements.build_tools(
             recipe, source, env, draft.uses_torch, facts, draft.key.cmake
         )
-        findings += about_tools
+        findings += about_tools + requirements.unsupported_python(source, draft.edits, env)
     # Importing torch loads its CUDA libraries; any other package has to be shown where they are.
     libraries = [] if draft.uses_torch else folders_holding(["cudart", *recipe.libraries], tools.library_dirs)
     plan = Plan(

@@ -66,7 +66,7 @@ class Preflight:
             require_usable_in_jobs(path, what)
         require_usable_in_jobs(Path(self._env.prefix), "the env")
         self._store = Store.of(self._home, self._site)
-        self._sourcing = Sourcing(self._home, self._site, request)
+        self._sourcing = Sourcing(self._home, self._site, request, self._env.version)
         self._placing = Placing(situation, self._site, request)
         self._report = Report(self._site, why, self._env)
 

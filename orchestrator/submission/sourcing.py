@@ -20,11 +20,12 @@ from orchestrator.sources.target import resolve_target
 
 
 class Sourcing:
-    def __init__(self, home: Home, site: Site, wanted: Wanted) -> None:
+    def __init__(self, home: Home, site: Site, wanted: Wanted, python: str) -> None:
         self._home = home
         self._network = site.network
+        self._python = python
         self._target = resolve_target(home, wanted)
-        self._fetcher = Fetcher(home, site.network, self._target)
+        self._fetcher = Fetcher(home, site.network, self._target, python)
         self._pinned: dict[Revision | None, Source | None] = {}
         self.findings: list[Finding] = []
         self.suggested_ref: str | None = None
@@ -51,7 +52,7 @@ class Sourcing:
         if named and (recipe := recipe_for(self._home, named)):
             location = replace(self._target.location, subdirectory=self._target.location.subdirectory or ".")
             self._target = replace(self._target, recipe=recipe, location=location)
-            self._fetcher = Fetcher(self._home, self._network, self._target)
+            self._fetcher = Fetcher(self._home, self._network, self._target, self._python)
             self._pinned.clear()
         return self.pin(None)
 

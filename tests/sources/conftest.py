@@ -63,10 +63,10 @@ class NotFetchedError(Exception):
 def fetch():
     """What `submit` does with a source. A finding is raised."""
 
-    def fetch(what, network=None, **options):
+    def fetch(what, network=None, python="3.11.7", **options):
         site = Site(name="test", scheduler="local", network=Network(**(network or {})))
         wanted = Wanted(what=str(what), **{name: str(value) for name, value in options.items()})
-        sourcing = Sourcing(Home.from_environment(), site, wanted)
+        sourcing = Sourcing(Home.from_environment(), site, wanted, python)
         pinned = sourcing.pin_if_independent()
         source = pinned and sourcing.complete(pinned)
         if source is None:

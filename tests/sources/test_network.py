@@ -16,7 +16,7 @@ from tests.sources.test_git import NESTED
 
 @pytest.fixture
 def index(tmp_path, server, monkeypatch):
-    """tinykernel 1.0, 1.1, a yanked 1.2, a 2.0rc1, and a 0.9 with a wrong checksum."""
+    """tinykernel 1.0, a 1.1 for Python 3.10 on, a yanked 1.2, a 2.0rc1, and a 0.9 with a wrong checksum."""
     (tmp_path / "simple/tinykernel").mkdir(parents=True)
     links = ['<a href="tinykernel-3.0-py3-none-any.whl">', '<a href="http://[broken">']
     for version in ("0.9", "1.0", "1.1", "1.2", "2.0rc1"):
@@ -27,7 +27,9 @@ def index(tmp_path, server, monkeypatch):
         )
         checksum = hashlib.sha256(b"" if version == "0.9" else file.read_bytes()).hexdigest()
         place = f"http://{server.address}" if version == "1.0" else "../.."
-        links.append(f'<a href="{place}/{file.name}#sha256={checksum}" {"data-yanked" * (version == "1.2")}>')
+        marks = {"1.0": 'data-requires-python="odd"', "1.2": "data-yanked"}
+        mark = marks.get(version, 'data-requires-python="&gt;=3.10"')
+        links.append(f'<a href="{place}/{file.name}#sha256={checksum}" {mark}>')
     (tmp_path / "simple/tinykernel/index.html").write_text("\n".join(links))
     for name in [name for name in os.environ if name.startswith("PIP_")]:
         monkeypatch.delenv(name)
@@ -43,6 +45,18 @@ def test_the_index_gives_the_release_that_pip_would_choose(index, fetch, checkou
     index.requests.clear()
     assert (checkout(fetch("tinykernel==1.2")) / "kernel.cu").is_file()
     assert index.requests == []
+
+
+@pytest.mark.parametrize(
+    ("what", "python", "version"),
+    [
+        ("tinykernel", "3.9.18", "1.0"),
+        ("tinykernel", "3.10.0rc1", "1.1"),
+        ("tinykernel>1.0", "3.9.18", "1.1"),
+    ],
+)
+def test_the_index_prefers_a_release_that_accepts_the_envs_python(index, fetch, what, python, version):
+    assert fetch(what, python=python).revision == version
 
 
 def test_what_the_index_lacks_or_garbles_is_named(index, fetch):
