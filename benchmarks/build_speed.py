@@ -26,6 +26,14 @@ ARCH = GPUS[0].arch if GPUS else 86
 CHECK = [] if GPUS else ["--no-gpu-check"]
 
 
+def warm_compilers(bench):
+    """Or else the first case alone would read them and torch's headers from a cold disk."""
+    kernel = PROJECT / "tests/packages/tinykernel/kernel.cu"
+    timed("nvcc", "--shared", "-Xcompiler=-fPIC", kernel, "-o", bench.folder / "warm.so")
+    for header in bench.torch_python.parents[1].glob("lib/*/*/torch/include/**/*.h"):
+        header.read_bytes()
+
+
 def unpacked_nerfacc(bench, name):
     os.environ["HPCBUILD_HOME"] = str(bench.folder / "download")
     home, tree = Home.from_environment(), bench.folder / name / "nerfacc"
@@ -120,6 +128,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(folder, options.torch_python)
         bench.warm_up()
+        warm_compilers(bench)
         if options.other_torch_python:
             torch_change(bench, options.other_torch_python)
         if "stand-in" not in options.skip:
