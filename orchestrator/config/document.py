@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -75,7 +76,7 @@ def _merge(base: Any, top: Any) -> Any:
 def read_document(file: Path, may_be_empty: bool = False) -> Document:
     text = _decode(file)
     try:
-        root = _Loader(text).get_single_node()
+        root = _parse(text)
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(file, text, error) from None
     except yaml.reader.ReaderError as error:
@@ -90,6 +91,12 @@ def read_document(file: Path, may_be_empty: bool = False) -> Document:
     if not isinstance(values, dict):
         raise InputError(f"{file}:1: expected `key: value` lines", fix="Put a space after each colon.")
     return Document(values, converter.places)
+
+
+@functools.lru_cache(maxsize=64)
+def _parse(text: str) -> yaml.Node | None:
+    """Remembered, since `sync` looks through every recipe for each package."""
+    return _Loader(text).get_single_node()
 
 
 def _decode(file: Path) -> str:
