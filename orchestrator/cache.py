@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from orchestrator import __version__
 from orchestrator.payload import files
 
 
@@ -21,12 +21,20 @@ def stamp(path: str | Path) -> list[int] | None:
     return [status.st_ino, status.st_size, status.st_mtime_ns]
 
 
+@functools.cache
+def _own_code() -> str:
+    """Installs from two commits can have one version number and share a home, but not their answers."""
+    package = Path(__file__).parent
+    modules = sorted([*package.glob("*.py"), *package.glob("*/*.py")])
+    return files.digest([files.sha256(module) for module in modules])
+
+
 class Cache:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     def _file(self, kind: str, key: object) -> Path:
-        return self._folder / kind / f"{files.digest([__version__, key])[:32]}.json"
+        return self._folder / kind / f"{files.digest([_own_code(), key])[:32]}.json"
 
     def get(self, kind: str, key: object, max_age: float = 30 * 86400) -> Any:
         """None if there is no answer, it is too old, or a file that it watches has changed."""

@@ -10,6 +10,7 @@ from orchestrator.config.site import Stack
 from orchestrator.planning.facts import Compiler, Env, Machine, Source, Toolchain, Toolkit, Torch
 from orchestrator.planning.key import build_key
 from tests.beds import pretend
+from tests.beds.machine import PROJECT
 from tests.beds.researcher import NO_GPU
 
 
@@ -143,3 +144,17 @@ def test_a_group_shares_a_store_but_the_world_cannot(researcher):
     shutil.copytree(researcher.home / "config", colleague / "config")
     options = [*NO_GPU, "--env", researcher.new_env("theirs")]
     assert researcher.json("submit", origin.url, *options, env={"HPCBUILD_HOME": colleague})["cached"]
+
+
+def test_another_commit_of_hpcbuild_has_its_own_cached_answers(user):
+    other = shutil.copytree(PROJECT / "orchestrator", user.folder / "other/orchestrator")
+    for name in ("templates", "site-configs", "recipes"):
+        (other.parent / name).symlink_to(PROJECT / name)
+    facts = other / "planning/facts.py"
+    facts.write_text(
+        facts.read_text().replace("    identity: str\n", "    identity: str\n    newer: int = 0\n")
+    )
+    request = ["doctor", user.repository().url, *NO_GPU]
+    user.run(*request, cwd=other.parent)
+    assert any('"newer"' in answer.read_text() for answer in user.home.glob("cache/sources/*.json"))
+    assert "ready to submit" in user.run(*request).stdout
