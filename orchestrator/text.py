@@ -16,6 +16,11 @@ _QUERY_SECRET = re.compile(
 )
 # An ssh user name is no secret, and the URL is useless without it.
 _SSH_USER = re.compile(r"ssh://[^/\s:@]*@(?![^/\s]*@)")
+SCP_STYLE = re.compile(r"\w[\w.-]*@\w[\w.-]*:")
+
+
+def is_url(text: str) -> bool:
+    return "://" in text or bool(SCP_STYLE.match(text.removeprefix("git+")))
 
 
 def has_control_characters(text: str) -> bool:

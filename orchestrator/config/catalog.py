@@ -20,7 +20,7 @@ from orchestrator.config.site import Site
 from orchestrator.config.validation import validate
 from orchestrator.errors import InputError
 from orchestrator.home import Home
-from orchestrator.text import did_you_mean, has_control_characters
+from orchestrator.text import did_you_mean, has_control_characters, is_url
 
 Kind = Literal["site-configs", "recipes"]
 SUFFIXES = (".yaml", ".yml")
@@ -166,7 +166,7 @@ def find_recipe(home: Home, name_or_path: str) -> Recipe:
     file = _locate(home, "recipes", name_or_path)
     document = _layered(home, "recipes", file)
     recipe = validate(Recipe, document, name=document.values.get("name") or file.stem, origin=str(file))
-    if recipe.source.git and recipe.source.git.startswith((".", "~")):
+    if recipe.source.git and not is_url(recipe.source.git):
         repository = _absolute(recipe.source.git, document.place(("source", "git")).file.parent)
         recipe = recipe.model_copy(
             update={"source": recipe.source.model_copy(update={"git": str(repository)})}

@@ -18,9 +18,8 @@ from orchestrator.errors import InputError
 from orchestrator.home import Home
 from orchestrator.payload.wheels import stays_inside
 from orchestrator.sources import git, snapshot
-from orchestrator.text import did_you_mean, has_control_characters, without_credentials
+from orchestrator.text import SCP_STYLE, did_you_mean, has_control_characters, is_url, without_credentials
 
-_SCP_STYLE = re.compile(r"\w[\w.-]*@\w[\w.-]*:")
 _SERVER = r"(?:https?|ssh|git)://(?:[^/?]*@)?(?:\w[\w.-]*|\[[\w:.]+\])(?::\d*)?"
 
 
@@ -56,13 +55,9 @@ class Target:
         return bool(self.recipe.origin)
 
 
-def _is_url(text: str) -> bool:
-    return "://" in text or bool(_SCP_STYLE.match(text.removeprefix("git+")))
-
-
 def names_a_file(text: str) -> bool:
     """As for pip, a bare name is a package even if a folder of that name is here."""
-    if _is_url(text):
+    if is_url(text):
         return False
     return (
         os.sep in text
@@ -76,7 +71,7 @@ def absolute(text: str, base: Path | None = None) -> str:
 
 
 def parse_location(text: str) -> Location:
-    location = _parse_url(text) if _is_url(text) else _parse_path(text)
+    location = _parse_url(text) if is_url(text) else _parse_path(text)
     if has_control_characters(location.address + (location.subdirectory or "")):
         raise InputError(
             f"{location.address!r} or its subdirectory holds a control character", fix="Rename it."
@@ -98,7 +93,7 @@ def _parse_url(text: str) -> Location:
     named = re.search("(?:^|&)subdirectory=([^&]+)", fragment)
     subdirectory = urllib.parse.unquote(named[1]) if named else None
     # The @ that starts a ref comes after the host, unlike the one that ends a user name.
-    parts = re.fullmatch(rf"({_SERVER}(?=/)|file://[^/]*|{_SCP_STYLE.pattern})([^@]*)(?:@(.+))?", url)
+    parts = re.fullmatch(rf"({_SERVER}(?=/)|file://[^/]*|{SCP_STYLE.pattern})([^@]*)(?:@(.+))?", url)
     if not parts:
         # Not repeated, since a password in it would be in a form that nothing recognises.
         raise InputError(
@@ -147,17 +142,14 @@ def resolve_target(home: Home, wanted: Wanted) -> Target:
 
 
 def upstream_of(recipe: Recipe) -> Location | None:
-    address = recipe.source.git
-    if address and not _is_url(address):
-        address = absolute(address, Path(recipe.origin).parent)
-    return parse_location(address) if address else None
+    return parse_location(recipe.source.git) if recipe.source.git else None
 
 
 def _interpret(home: Home, what: str) -> tuple[Recipe | None, Location | None, str]:
     if what.endswith(catalog.SUFFIXES) or what in catalog.names(home, "recipes"):
         return catalog.find_recipe(home, what), None, ""
     named = re.fullmatch(r"(\w[\w.-]*)\s*@\s*([\w+]+://.*)", what, re.ASCII)
-    if named or names_a_file(what) or _is_url(what):
+    if named or names_a_file(what) or is_url(what):
         location = parse_location(named[2] if named else what)
         return None, location, named[1] if named else location.name
     try:

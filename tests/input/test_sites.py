@@ -109,9 +109,10 @@ def test_site_list_names_a_broken_file_and_lists_the_rest(user):
     assert "broken.yaml:1" in listed.stderr and "delta-2022" in listed.stdout
 
 
-def test_a_recipes_paths_are_relative_to_the_file_that_gives_them(home, write, tmp_path):
+@pytest.mark.parametrize("repo", ["./repo", "repo"])
+def test_a_recipes_paths_are_relative_to_the_file_that_gives_them(home, write, tmp_path, repo):
     check = write(tmp_path / "lab/check.py", "")
-    write(tmp_path / "lab/kernels.yaml", "check: check.py\nsource: {git: ./repo}\nenv: {A: 1, B: 2}")
+    write(tmp_path / "lab/kernels.yaml", f"check: check.py\nsource: {{git: {repo}}}\nenv: {{A: 1, B: 2}}")
     write("recipes/mine.yaml", f"extends: {tmp_path}/lab/kernels.yaml\nenv: {{B: null, C: 3}}")
     recipe = catalog.find_recipe(home, "mine")
     assert (recipe.check, recipe.source.git) == (str(check), f"{tmp_path}/lab/repo")
