@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
@@ -55,6 +56,12 @@ def run_pip(
     raise HpcbuildError(f"pip failed: {said}", fix=fix, cause="dependency-conflict")
 
 
+class _Pin(NamedTuple):
+    name: str
+    requirement: str
+    folder: Path
+
+
 class Wheels:
     def __init__(self, home: Home, network: Network, env: Env, offline: str | None) -> None:
         self._folder = home.tools / "wheels" / env.abi
@@ -67,18 +74,22 @@ class Wheels:
         """One that runs under the env's Python, which in a uv venv has none."""
         if release(self._env.packages.get("pip", "0")) >= release(OLDEST_PIP):
             return [self._env.python, "-m", "pip"]
-        words = ["download", "--only-binary=:all:", "--python-version", short(self._env.version), "pip", "-d"]
-        return [self._env.python, f"{self._fetched('pip', OWN_PIP, words)}/pip"]
+        words = ["download", "--only-binary=:all:", "--python-version", short(self._env.version), "-d"]
+        (wheel,) = self._fetched([_Pin("pip", "pip", self._folder / "pip")], OWN_PIP, words)
+        return [self._env.python, f"{wheel}/pip"]
 
-    def _fetched(self, name: str, pip: Sequence[str], words: list[str]) -> Path:
-        folder = self._folder / name
-        if not any(folder.glob("*.whl")):
+    def _fetched(self, pins: list[_Pin], pip: Sequence[str], words: list[str]) -> list[Path]:
+        """Those not kept from before come in one call, since pip takes a second to start."""
+        missing = {pin.name: pin for pin in pins if not any(pin.folder.glob("*.whl"))}
+        if missing:
             with tempfile.TemporaryDirectory() as scratch:
-                run_pip(pip, [*words, scratch], self._network, self._offline)
-                wheel = next(Path(scratch).glob("*.whl"))
-                with files.replacing(folder / wheel.name) as draft:
-                    shutil.copyfile(wheel, draft)
-        return next(folder.glob("*.whl"))
+                requirements = [pin.requirement for pin in missing.values()]
+                run_pip(pip, [*words, scratch, *requirements], self._network, self._offline)
+                for wheel in Path(scratch).glob("*.whl"):
+                    pin = missing[canonicalize_name(wheel.name.partition("-")[0])]
+                    with files.replacing(pin.folder / wheel.name) as draft:
+                        shutil.copyfile(wheel, draft)
+        return [next(pin.folder.glob("*.whl")) for pin in pins]
 
     def resolve(self, requirements: Sequence[str], keep: Sequence[str]) -> list[Path]:
         """What must be added for `requirements` to hold, with the packages in `keep` left as they are."""
@@ -103,7 +114,7 @@ class Wheels:
             ]
             run_pip(pip, words, self._network, self._offline)
             chosen = json.loads(report.read_bytes())["install"]
-        found = []
+        wanted = []
         for item in chosen:
             name, version = canonicalize_name(item["metadata"]["name"]), item["metadata"]["version"]
             if name in keep or name == "torch":
@@ -113,7 +124,8 @@ class Wheels:
                     cause="dependency-conflict",
                 )
             pinned = item["download_info"]["url"] if item.get("is_direct") else f"{name}=={version}"
-            found.append(self._fetched(f"{name}-{version}", pip, ["wheel", "--no-deps", pinned, "-w"]))
+            wanted.append(_Pin(name, pinned, self._folder / f"{name}-{version}"))
+        found = self._fetched(wanted, pip, ["wheel", "--no-deps", "-w"])
         self._cache.put("wheels", key, [str(path) for path in found], found)
         return found
 
