@@ -48,13 +48,15 @@ class Bench:
         self.variables["HPCBUILD_HOME"] = str(self.folder / name)
 
     def warm_up(self):
-        """So that nobody pays for first reading torch, or for compiling it where an image has no byte code."""
+        """So that nobody pays for first reading torch, or for byte code that an install would have."""
         self.variables.pop("PYTHONDONTWRITEBYTECODE", None)
         self.variables["PYTHONPYCACHEPREFIX"] = str(self.folder / "byte-code")
         modules = (
             "torch.utils.cpp_extension, torch._dynamo, setuptools.build_meta, pip._internal.commands.wheel"
         )
         timed(self.torch_python, "-c", f"import {modules}", env=self.variables)
+        self.hpcbuild("site", "list")
+        timed(sys.executable, "-m", "compileall", "-q", PROJECT / "orchestrator", env=self.variables)
 
     def new_env(self, name, torch_python=None):
         python, prefix = torch_python or self.torch_python, self.folder / name

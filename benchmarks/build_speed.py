@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.bench import PROJECT, Bench, commit, row, timed
+from benchmarks.phases import Phases
 from orchestrator.config.catalog import find_recipe
 from orchestrator.config.request import Wanted
 from orchestrator.config.site import Network
@@ -55,19 +56,22 @@ def by_hand(bench, name, tuned):
     variables.update(MAX_JOBS=str(CORES), TORCH_NO_COMPILER_WRAPPER="1")
     variables["CPATH"] = ":".join(map(str, bench.torch_python.parents[1].glob("lib/*/*/nvidia/*/include")))
     python = env / "bin/python"
-    seconds, _ = timed(python, "-m", "pip", "install", "--no-build-isolation", tree, env=variables)
-    if tuned and GPUS:
-        check = shutil.copyfile(recipe.check, bench.folder / "check.py")
-        seconds += timed(python, check, env=variables)[0]
-    return seconds
+    check = shutil.copyfile(recipe.check, bench.folder / "check.py")
+    with Phases(bench.folder) as phases:
+        seconds, _ = timed(python, "-m", "pip", "install", "--no-build-isolation", tree, env=variables)
+        if tuned and GPUS:
+            seconds += timed(python, check, env=variables)[0]
+    return seconds, phases
 
 
 def nerfacc(bench, baselines):
     tree, _ = unpacked_nerfacc(bench, "repository")
     commit(tree)
     request = [tree, "--arch", ARCH, *CHECK, "--env"]
-    cold, run = bench.submit(*request, first := bench.new_env("first"))
-    row("nerfacc, cold: hpcbuild", f"{cold:.1f} s", f"GPU-checked: {run['gpu_checked']}")
+    first = bench.new_env("first")
+    with Phases(bench.folder) as phases:
+        cold, run = bench.submit(*request, first)
+    row("nerfacc, cold: hpcbuild", f"{cold:.1f} s", f"GPU-checked: {run['gpu_checked']}", str(phases))
     hit, run = bench.submit(*request, bench.new_env("second"))
     row("the same request for a second env", f"{hit:.1f} s", f"jobs: {len(run['jobs'])}")
     with open(tree / "nerfacc/__init__.py", "a") as module:
@@ -77,14 +81,15 @@ def nerfacc(bench, baselines):
     again = run["files"]["done"] - run["files"]["from_cache"]
     row("a commit that changes only Python", f"{warm:.1f} s", f"{cold / warm:.1f}x", f"recompiled: {again}")
     if "tuned" in baselines:
-        tuned = by_hand(bench, "tuned", tuned=True)
+        tuned, phases = by_hand(bench, "tuned", tuned=True)
         row(
             "nerfacc, hand-tuned build, install and check",
             f"{tuned:.1f} s",
             f"hpcbuild takes {cold / tuned:.2f}x",
+            str(phases),
         )
     if "plain" in baselines:
-        plain = by_hand(bench, "plain", tuned=False)
+        plain, _ = by_hand(bench, "plain", tuned=False)
         row("nerfacc, plain pip", f"{plain:.1f} s", f"hpcbuild is {plain / cold:.1f}x faster")
 
 
