@@ -179,6 +179,17 @@ def test_a_toolkit_newer_than_the_tables_gets_a_trial_compile(user):
     assert "CUDA 19.0" in user.run("doctor", "./package", *NO_GPU).stdout
 
 
+def test_the_trial_compile_runs_once_and_while_torch_is_being_imported(user):
+    trials = user.folder / "trials"
+    cxx = pretend.gcc(user, "12.2.0", before=f'case "$*" in *host.cpp) echo trial >>{trials} ;; esac')
+    user.site(f"stacks: {{name: watched, cxx: {cxx}}}")
+    module = site_packages(user.env) / "torch/__init__.py"
+    wait = f"timeout 60 sh -c 'until [ -e {trials} ]; do sleep 0.1; done'"
+    module.write_text(f"import os\nassert os.system({wait!r}) == 0\n{module.read_text()}")
+    assert "torch-missing" not in findings(user)
+    assert trials.read_text() == "trial\n"
+
+
 def test_cuda_dev_files_missing(user):
     (site_packages(user.env) / "nvidia").unlink()
     if os.path.exists("/usr/local/cuda/include/cublas_v2.h"):

@@ -79,10 +79,15 @@ def probe_env(python: Path) -> Env:
     return Env(python=str(own if own.exists() else python), **facts)
 
 
+def known_torch_gpus(torch: Torch, cache: Cache) -> TorchGpus | None:
+    known = cache.get("torch", torch.identity, max_age=float("inf"))
+    return TorchGpus(**known) if known else None
+
+
 def probe_torch_gpus(env: Env, torch: Torch, cache: Cache) -> TorchGpus:
     """Importing torch takes seconds, so the answer is shared by every env with this build."""
-    if known := cache.get("torch", torch.identity, max_age=float("inf")):
-        return TorchGpus(**known)
+    if known := known_torch_gpus(torch, cache):
+        return known
     flags = " ".join(_ask(env.python, "torch"))
     listed = re.search(r"supported_arches = \[(.*?)\]", cpp_extension_text(torch), re.DOTALL)
     gpus = TorchGpus(

@@ -23,7 +23,7 @@ from orchestrator.planning.plan import Plan, parts_of
 from orchestrator.planning.stages import Stage, Work
 from orchestrator.planning.toolchain import Needs
 from orchestrator.probe import hazards
-from orchestrator.probe.env import probe_machine, probe_torch_gpus
+from orchestrator.probe.env import known_torch_gpus, probe_machine, probe_torch_gpus
 from orchestrator.probe.trial import trial_compile
 from orchestrator.store.shelf import Store
 from orchestrator.submission.drafting import Draft, draft_plan
@@ -76,12 +76,13 @@ class Preflight:
         with ThreadPoolExecutor(1) as background:
             # Importing torch for the first time takes as long as all the other probes together.
             wanted = self._sourcing.recipe.needs_torch is not False
+            is_slow = wanted and self._torch_is_new()
             torch_gpus = background.submit(self._probe_torch) if wanted else None
             self._sourcing.pin_if_independent()
-            for stack in self._site.stacks[:1] if not self._request.stack else ():
-                self._situation.stack(self._site, stack, self._env, self._request.known_tools)
+            self._uses_torch = self._sourcing.uses_torch(default=self._env.torch is not None)
+            if is_slow and not installed:
+                self._try_likeliest_toolchain()
             answer = torch_gpus.result() if torch_gpus else None
-        self._uses_torch = self._sourcing.uses_torch(default=self._env.torch is not None)
         report.gpus = self._target_gpus(answer)
         draft = None if self._torch_is_unusable() else self._choose(installed)
         if report.up_to_date:
@@ -98,6 +99,17 @@ class Preflight:
             )
             report.findings += findings + mends.of_use(report.plan, self._placing.offered)
         return report
+
+    def _torch_is_new(self) -> bool:
+        torch = self._env.torch
+        return bool(torch and torch.cuda and not known_torch_gpus(torch, Cache(self._home.cache)))
+
+    def _try_likeliest_toolchain(self) -> None:
+        """A success is cached, and serves `_choose` unless torch's answer rules out the newest GPU."""
+        needs = self._needs(targets.wanted_gpus(self._placing.offered, self._request.arch))
+        option = next(iter(self._selection(needs)), None)
+        if option and not option.own:
+            self._trial(option, needs)
 
     def _probe_torch(self) -> TorchGpus | Finding | None:
         torch = self._env.torch
@@ -134,15 +146,21 @@ class Preflight:
             report.findings += findings
         return gpus
 
-    def _choose(self, installed: Key | None) -> Draft | None:
-        report, recipe = self._report, self._sourcing.recipe
-        needs = Needs(
+    def _needs(self, gpus: list[Gpu]) -> Needs:
+        return Needs(
             torch=self._env.torch if self._uses_torch else None,
-            archs=tuple(gpu.arch for gpu in report.gpus),
+            archs=tuple(gpu.arch for gpu in gpus),
             all_archs_required=bool(self._request.arch),
-            driver=next((gpu.driver for gpu in report.gpus if gpu.driver), None),
+            driver=next((gpu.driver for gpu in gpus if gpu.driver), None),
         )
-        selection = Selection(self._situation, self._site, self._request, self._env, recipe, needs)
+
+    def _selection(self, needs: Needs) -> Selection:
+        return Selection(self._situation, self._site, self._request, self._env, self._sourcing.recipe, needs)
+
+    def _choose(self, installed: Key | None) -> Draft | None:
+        report = self._report
+        needs = self._needs(report.gpus)
+        selection = self._selection(needs)
         chosen, draft = None, None
         for option in selection:
             option = self._fetched(option)
