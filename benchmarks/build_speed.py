@@ -28,11 +28,14 @@ CHECK = [] if GPUS else ["--no-gpu-check"]
 
 
 def warm_compilers(bench):
-    """Or else the first case alone would read them and torch's headers from a cold disk."""
+    """Or else the first case alone would read them, torch's headers and its kernels from a cold disk."""
     kernel = PROJECT / "tests/packages/tinykernel/kernel.cu"
     timed("nvcc", "--shared", "-Xcompiler=-fPIC", kernel, "-o", bench.folder / "warm.so")
     for header in bench.torch_python.parents[1].glob("lib/*/*/torch/include/**/*.h"):
         header.read_bytes()
+    if GPUS:
+        use = "import torch; torch.ones(2, device='cuda').cumsum(0).cpu()"
+        timed(bench.torch_python, "-c", use, env=bench.variables)
 
 
 def unpacked_nerfacc(bench, name):
@@ -65,6 +68,10 @@ def by_hand(bench, name, tuned):
 
 
 def nerfacc(bench, baselines):
+    # First, since whatever is still on a cold disk matters least to the longest case.
+    if "plain" in baselines:
+        plain, _ = by_hand(bench, "plain", tuned=False)
+        row("nerfacc, plain pip", f"{plain:.1f} s")
     tree, _ = unpacked_nerfacc(bench, "repository")
     commit(tree)
     request = [tree, "--arch", ARCH, *CHECK, "--env"]
@@ -72,6 +79,8 @@ def nerfacc(bench, baselines):
     with Phases(bench.folder) as phases:
         cold, run = bench.submit(*request, first)
     row("nerfacc, cold: hpcbuild", f"{cold:.1f} s", f"GPU-checked: {run['gpu_checked']}", str(phases))
+    if "plain" in baselines:
+        row("nerfacc, cold: hpcbuild against plain pip", f"{plain / cold:.2f}x faster")
     hit, run = bench.submit(*request, bench.new_env("second"))
     row("the same request for a second env", f"{hit:.1f} s", f"jobs: {len(run['jobs'])}")
     with open(tree / "nerfacc/__init__.py", "a") as module:
@@ -88,9 +97,6 @@ def nerfacc(bench, baselines):
             f"hpcbuild takes {cold / tuned:.2f}x",
             str(phases),
         )
-    if "plain" in baselines:
-        plain, _ = by_hand(bench, "plain", tuned=False)
-        row("nerfacc, plain pip", f"{plain:.1f} s", f"hpcbuild is {plain / cold:.1f}x faster")
 
 
 def architectures(bench, weight):
