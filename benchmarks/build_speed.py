@@ -102,12 +102,15 @@ def nerfacc(bench, baselines):
 def architectures(bench, weight):
     origin = standin.create(bench.folder / "upstream", weight=weight)
     four = sorted({ARCH, *[arch for arch in (75, 80, 86, 89) if arch != ARCH][:3]})
-    times = []
-    for name, options in (("one", [f"--arch={ARCH}", "--no-cmake"]), ("four", [f"--arch={a}" for a in four])):
+
+    def cold(name, *options):
         bench.start_afresh(f"home-{name}")
-        times.append(bench.submit("--source", origin.url, *options, *CHECK, "--env", bench.new_env(name))[0])
-    row("the stand-in, one architecture", f"{times[0]:.1f} s")
-    row("the stand-in, four architectures and cmake", f"{times[1]:.1f} s", f"{times[1] / times[0]:.2f}x")
+        return bench.submit("--source", origin.url, *options, *CHECK, "--env", bench.new_env(name))[0]
+
+    alone = cold("one", f"--arch={ARCH}", "--no-cmake")
+    row("the stand-in, one architecture", f"{alone:.1f} s")
+    together = cold("four", *(f"--arch={arch}" for arch in four))
+    row("the stand-in, four architectures and cmake", f"{together:.1f} s", f"{together / alone:.2f}x")
 
 
 def torch_change(bench, other_python):
