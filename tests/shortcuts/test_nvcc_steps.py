@@ -1,11 +1,14 @@
 """Replaying nvcc's steps makes what nvcc makes."""
 
+import contextlib
+import os
 import re
 import subprocess
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
-from orchestrator.payload.build import nvcc_steps
+from orchestrator.payload.build import nvcc_steps, slots
 from orchestrator.payload.core import fatbin
 from tests.beds import stacks
 from tests.beds.machine import require, sh
@@ -55,6 +58,37 @@ def test_a_replay_makes_the_same_symbols_and_gpu_code(command, tmp_path, source,
     (tmp_path / "kernel.o").unlink()
     assert replay(command, tmp_path, module_id).run(workers=3)
     assert made() == by_nvcc and fatbin.checksum(tmp_path / "kernel.o")
+
+
+@pytest.mark.parametrize("large_ptx", [0, nvcc_steps.LARGE_PTX], ids=["large", "small"])
+def test_ptxas_gets_the_idle_cores_for_a_large_file_and_makes_the_same_code(
+    command, tmp_path, monkeypatch, large_ptx
+):
+    def sections(idle_cores):
+        plan = nvcc_steps.plan(command, str(tmp_path / "steps"))
+        assert nvcc_steps.Replay(plan, "_an_id", None, idle_cores).run(workers=3)
+        with open(plan.chains[-1][-1].files[-1], "rb") as cubin:
+            return {section.name: section.data() for section in ELFFile(cubin).iter_sections()}
+
+    monkeypatch.setattr(nvcc_steps, "LARGE_PTX", large_ptx)
+    more = (f"__global__ void add{n}(float* out) {{ out[threadIdx.x] += {n}; }}\n" for n in range(8))
+    (tmp_path / "kernel.cu").write_text(KERNEL + "".join(more))
+    alone, with_threads = sections(None), sections(lambda held: 3)
+    options = with_threads.pop(".note.nv.tkinfo")
+    assert (b"-split-compile 4" in options) == (large_ptx == 0)
+    del alone[".note.nv.tkinfo"]
+    assert with_threads == alone and sum(name.startswith(".text.") for name in alone) == 9
+
+
+def test_a_core_is_idle_only_while_no_file_waits_for_it():
+    name = f"test-{os.getpid()}"
+    with slots.one_of(name, 4):
+        with contextlib.ExitStack() as held:
+            assert slots.take_all_idle(held, name, 4) == 3
+            assert slots.take_all_idle(held, name, 4) == 0
+        with contextlib.ExitStack() as held:
+            assert slots.take(held, f"{name}-waiting", range(1))
+            assert slots.take_all_idle(held, name, 4) == 0
 
 
 def test_no_step_runs_twice_for_a_file_of_templates(command, tmp_path):

@@ -5,6 +5,7 @@ nvcc does not document its steps, so a plan is used only if every one of them is
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 import re
@@ -20,6 +21,8 @@ _KNOWN_ORDER = re.compile(
     r"((preprocess|cudafe\+\+|cicc|ptxas) )+fatbinary (preprocess cudafe\+\+ )?compile "
 )
 _MAKES_ID = " --gen_module_id_file "
+# ptxas takes about a second for this many bytes of PTX. Less is not worth another core.
+LARGE_PTX = 1 << 20
 
 
 class Step(NamedTuple):
@@ -106,12 +109,20 @@ class Replay:
     """One run of a plan."""
 
     def __init__(
-        self, plan: Plan, module_id: str, after_preprocessing: Callable[[str], list[str]] | None
+        self,
+        plan: Plan,
+        module_id: str,
+        after_preprocessing: Callable[[str], list[str]] | None,
+        take_idle_cores: Callable[[contextlib.ExitStack], int] | None = None,
     ) -> None:
-        """`after_preprocessing` gives a command to run on each preprocessed file."""
+        """`after_preprocessing` gives a command to run on each preprocessed file.
+
+        `take_idle_cores` holds the cores that nobody uses until its stack is closed, and counts them.
+        """
         self._plan = plan
         self._module_id = module_id
         self._after_preprocessing = after_preprocessing
+        self._take_idle_cores = take_idle_cores
         self._has_failed = False
         self._messages: dict[str, bytes] = {}
 
@@ -145,7 +156,24 @@ class Replay:
             if self._has_failed:
                 return
             line = step.line.replace(_MAKES_ID, " ")
-            done = subprocess.run(["/bin/sh", "-c", line], env=variables, stderr=subprocess.PIPE)
+            with contextlib.ExitStack() as held:
+                if self._take_idle_cores and _gains_from_threads(step, variables):
+                    line += f" --split-compile {1 + self._take_idle_cores(held)}"
+                done = subprocess.run(["/bin/sh", "-c", line], env=variables, stderr=subprocess.PIPE)
             self._messages[step.line] = done.stderr
             if done.returncode:
                 self._has_failed = True
+
+
+def _gains_from_threads(step: Step, variables: dict[str, str]) -> bool:
+    """Return whether `step` is a long run of a ptxas that can assemble several kernels at once.
+
+    Its machine code does not depend on the number of threads. That is not so for nvcc's option of the same name,
+    which also splits cicc's work.
+    """
+    if step.kind != "ptxas" or "split-compile" in step.line:
+        return False
+    if sum(os.path.getsize(file) for file in step.files if file.endswith(".ptx")) < LARGE_PTX:
+        return False
+    asked = subprocess.run([shlex.split(step.line)[0], "--help"], env=variables, capture_output=True)
+    return b"--split-compile" in asked.stdout  # From CUDA 12.8 on.

@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import flags, nvcc_steps
+from . import flags, nvcc_steps, slots
 from .lean import preprocessed
 from .lean.trimming import LEFT_OUT
 from .settings import Settings
@@ -59,7 +59,12 @@ def _with_nvcc(settings: Settings, shortcuts: Shortcuts, command: list[str], fol
         print("not every step of this nvcc is known", file=sys.stderr)
         return False
     trimming = (lambda path: _trimming(settings, path)) if shortcuts.lean else None
-    replay = nvcc_steps.Replay(plan, nvcc_steps.module_id(command), trimming)
+    replay = nvcc_steps.Replay(
+        plan,
+        nvcc_steps.module_id(command),
+        trimming,
+        lambda held: slots.take_all_idle(held, settings.slot_name, settings.slots),
+    )
     is_compiled = replay.run(shortcuts.workers)
     sys.stderr.buffer.write(replay.messages)
     if is_compiled:

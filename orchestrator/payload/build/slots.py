@@ -22,6 +22,13 @@ def take(held: contextlib.ExitStack, name: str, numbers: range) -> bool:
     return False
 
 
+def take_all_idle(held: contextlib.ExitStack, name: str, count: int) -> int:
+    """Take the free ones of `count` slots unless somebody waits for one, and return how many they are."""
+    if _is_any_taken(f"{name}-waiting", range(HIGHEST_RANK + 1)):
+        return 0
+    return sum(take(held, name, range(number, number + 1)) for number in range(count))
+
+
 def _is_any_taken(name: str, numbers: range) -> bool:
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as asking:
         return any(asking.connect_ex(f"\0{name}-{number}") == 0 for number in numbers)
