@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import site
 import sys
@@ -18,6 +19,8 @@ def start(work: str) -> None:
         return
     protection.skip_if_pip_changes_the_env(command)
     protection.refuse_writes(settings.protected)
+    if len(command) == 4 and command[1].endswith("_in_process.py"):
+        atexit.register(_leave_once_answered, os.getpid(), os.path.join(command[3], "output.json"))
     staged = os.path.join(work, "staged", "lib")
     if os.path.isdir(staged):
         sys.path.insert(0, staged)
@@ -38,3 +41,14 @@ def start(work: str) -> None:
     python_inputs.Watcher(settings, after_import).start()
     if settings.nvcc:
         fixed_paths.redirect_nvcc(settings)
+
+
+def _leave_once_answered(process: int, answer: str) -> None:
+    """End the process of a backend's hook that has succeeded, since torch takes half a second to unload.
+
+    It is registered first, so the build's own exit handlers have run.
+    """
+    if os.getpid() == process and os.path.exists(answer):
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(0)

@@ -11,11 +11,13 @@ _SITECUSTOMIZE = """\
 import sys
 
 if sys.version_info >= (3, 7):
+    import gc
     import importlib.machinery
     import importlib.util
 
     from {package}.{module} import start
 
+    gc.set_threshold(100_000)  # Importing torch makes many objects, and keeps them.
     # This file hides the env's own sitecustomize, so run that too.
     hidden = importlib.machinery.PathFinder.find_spec("sitecustomize", [p for p in sys.path if p != {folder!a}])
     if hidden and hidden.loader:
