@@ -26,6 +26,7 @@ CORES = len(os.sched_getaffinity(0))
 GPUS = probe_local_gpus()
 ARCH = GPUS[0].arch if GPUS else 86
 CHECK = [] if GPUS else ["--no-gpu-check"]
+CAUSAL_CONV1D = "causal-conv1d==1.7.0"
 
 
 def warm_compilers(bench):
@@ -134,16 +135,21 @@ def nerfacc(bench, baselines):
         )
 
 
-def own_architectures(bench):
-    """causal-conv1d compiles a list of its own, whatever is asked."""
-    requirement = "causal-conv1d==1.7.0"
-    tree, python = unpacked(bench, "own-source", requirement), bench.new_env("own") / "bin/python"
+def causal_conv1d_by_pip(bench):
+    """It compiles nine architectures of its own choice, whatever is asked."""
+    tree, python = unpacked(bench, "own-source", CAUSAL_CONV1D), bench.new_env("own") / "bin/python"
     variables = {**variables_by_hand(bench), "CAUSAL_CONV1D_FORCE_BUILD": "TRUE"}
-    own, _ = timed(python, "-m", "pip", "install", "--no-build-isolation", tree, env=variables)
-    row("causal-conv1d, pip with its own architectures", f"{own:.1f} s")
+    seconds, _ = timed(python, "-m", "pip", "install", "--no-build-isolation", tree, env=variables)
+    row("causal-conv1d, pip with its own architectures", f"{seconds:.1f} s")
+    return seconds
+
+
+def causal_conv1d(bench):
     bench.start_afresh("home-causal-conv1d")
-    cold, _ = bench.submit(requirement, "--arch", ARCH, *CHECK, "--env", bench.new_env("one-architecture"))
-    row("causal-conv1d, cold: hpcbuild", f"{cold:.1f} s", f"{own / cold:.2f}x faster")
+    env = bench.new_env("one-architecture")
+    seconds, run = bench.submit(CAUSAL_CONV1D, "--arch", ARCH, *CHECK, "--env", env)
+    row("causal-conv1d, cold: hpcbuild", f"{seconds:.1f} s", f"GPU-checked: {run['gpu_checked']}")
+    return seconds
 
 
 def architectures(bench, weight):
@@ -203,7 +209,8 @@ def main():
         if "stand-in" not in options.skip:
             architectures(bench, options.weight)
         if "causal-conv1d" not in options.skip:
-            own_architectures(bench)
+            ratio = causal_conv1d_by_pip(bench) / causal_conv1d(bench)
+            row("causal-conv1d, cold: hpcbuild against pip", f"{ratio:.2f}x faster")
         if options.against:
             other_checkout(bench, options.against.absolute())
         if "nerfacc" not in options.skip:

@@ -1,21 +1,25 @@
 """Real releases with the compile shortcuts and with --plain-compile: their time, and whether their GPU code is equal.
 
-It needs cuobjdump on PATH. With a GPU, the releases of the gauntlet also run their kernels.
+It needs cuobjdump on PATH. With a GPU, the releases of the gauntlet also run their kernels, and a release that
+ships tests runs them both ways. That needs pytest in the torch env.
 """
 
 import argparse
 import hashlib
 import shlex
+import shutil
+import subprocess
 import sys
 import tempfile
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from xml.etree import ElementTree
 
 from elftools.elf.elffile import ELFFile
 
 from benchmarks.bench import Bench, adopt_jobs, cpu_seconds, row, timed
-from benchmarks.build_speed import ARCH, CHECK, CORES, GPUS, warm_compilers
+from benchmarks.build_speed import ARCH, CHECK, CORES, GPUS, unpacked, warm_compilers
 from benchmarks.gauntlet.releases import RELEASES
 from orchestrator.payload.core import fatbin
 
@@ -28,6 +32,8 @@ PACKAGES = [
     "chamferdist==1.0.3",
     "spatial-correlation-sampler==0.5.0",
 ]
+# Some tests draw their inputs without a seed.
+_SEEDING = "import torch\n\ndef pytest_runtest_setup():\n    torch.manual_seed(0)\n"
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,8 @@ class Result:
     ways: Counter
     kernels: Counter
     """A digest of each kernel's machine code. Their names hold the path of the build, so they are left out."""
+    tests: dict[str, str]
+    """How each of the release's own tests ended."""
 
 
 def kernels_in(env):
@@ -55,6 +63,22 @@ def kernels_in(env):
     return digests
 
 
+def own_tests(bench, requirement, env):
+    """Run the tests in a release's source against its build in `env`, and return how each ended."""
+    shipped = unpacked(bench, f"source-{env.name}", requirement) / "tests"
+    if not shipped.is_dir():
+        return {}
+    # Apart from the source, which Python would import instead of the build.
+    folder = shutil.copytree(shipped, bench.folder / f"tests-{env.name}/tests").parent
+    (folder / "conftest.py").write_text(_SEEDING)
+    command = [env / "bin/python", "-m", "pytest", "--junit-xml=results.xml", "tests"]
+    subprocess.run(command, env=bench.variables, cwd=folder, capture_output=True)
+    return {
+        f"{case.get('classname')}.{case.get('name')}": case[0].tag if len(case) else "passed"
+        for case in ElementTree.parse(folder / "results.xml").iter("testcase")
+    }
+
+
 def build(bench, requirement, *options):
     name = "-".join([requirement.partition("=")[0], *options])
     bench.start_afresh(f"home-{name}")
@@ -64,11 +88,12 @@ def build(bench, requirement, *options):
     before = cpu_seconds()
     seconds, run = bench.submit(requirement, "--arch", ARCH, *CHECK, *check, "--env", env, *options)
     ways = Counter({way: len(names) for way, names in run["ways"].items()})
-    return Result(seconds, cpu_seconds() - before, ways, kernels_in(env))
+    used = cpu_seconds() - before
+    return Result(seconds, used, ways, kernels_in(env), own_tests(bench, requirement, env) if GPUS else {})
 
 
 def compare(bench, requirement):
-    """Print one release's figures, and return whether its GPU code is the same both ways."""
+    """Print one release's figures, and return whether its GPU code and its tests' results are the same both ways."""
     short, plain = build(bench, requirement), build(bench, requirement, "--plain-compile")
     is_equal = bool(short.kernels) and short.kernels == plain.kernels
     row(
@@ -79,7 +104,11 @@ def compare(bench, requirement):
         f"{sum((short.kernels & plain.kernels).values())} of {sum(plain.kernels.values())} kernels equal",
         ", ".join(f"{count} {way}" for way, count in short.ways.most_common()),
     )
-    return is_equal
+    if plain.tests or short.tests:
+        same = sum(short.tests.get(name) == outcome for name, outcome in plain.tests.items())
+        outcomes = (f"{count} {outcome}" for outcome, count in Counter(short.tests.values()).most_common())
+        row("  its own tests", f"{same} of {len(plain.tests)} end alike:", ", ".join(outcomes))
+    return is_equal and short.tests == plain.tests
 
 
 def main():
