@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.beds import stacks
+from tests.beds import pretend, stacks
 from tests.beds.machine import PROJECT, sh
 from tests.beds.researcher import NO_GPU, contents, site_packages
 
@@ -93,6 +93,24 @@ def test_a_store_hit_is_imported_in_its_own_env_and_a_copy_that_shadows_it_is_na
         "in this folder Python imports tinykernel"
         in user.run("submit", ".", *NO_GPU, cwd=origin.folder).stdout
     )
+
+
+def test_torch_is_imported_during_the_build_unless_the_install_would_change_that_import(user):
+    torch = pretend.torch(user.env) / "__init__.py"
+    optional = "try:\n    from plugin import register\nexcept ImportError:\n    pass\nelse:\n    register()\n"
+    torch.write_text(torch.read_text() + optional)
+    origin, importers = user.repository(), user.folder / "importers"
+    origin.edit("setup.py", "import os", "import os, torch")
+    noting = f"import glob, sys; print(sys.argv[1:2], file=open({str(importers)!r}, 'a'), flush=True)"
+    origin.edit("tinykernel/__init__.py", "import glob", noting)
+    user.run("submit", origin.url, *NO_GPU)
+    assert importers.read_text() == "['standby']\n"
+
+    # The package and its plug-in both import. Only torch no longer would.
+    origin.commit({"extra/__init__.py": "def register():\n    raise RuntimeError('it breaks torch')\n"})
+    origin.edit("setup.py", "packages=[", 'package_dir={"plugin": "extra"}, packages=["plugin", ')
+    assert refused(user, origin.url, *NO_GPU)["cause"] == "check-failed"
+    assert "it breaks torch" in user.run("logs").stdout
 
 
 def test_a_module_that_only_the_old_version_has_does_not_pass_the_check(user):

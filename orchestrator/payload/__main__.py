@@ -39,6 +39,7 @@ if __name__ == "__main__":
         "first-use": "first_use",
         "describe": "core.environment",
         "exercise": "check.exercising",
+        "standby": "check.standby",
     }
     if sys.argv[1] not in modules:
         sys.path.insert(0, _libraries(place, sys.argv[1]))

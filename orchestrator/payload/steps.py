@@ -201,6 +201,7 @@ _STEPS: dict[str, Callable[..., None]] = {
     "count-cmake": _count_cmake,
     "keep-cmake": _keep_cmake,
     "collect": _collect,
+    "stand-by": checking.stand_by,
     "check": _check,
     "install": _install,
 }

@@ -22,7 +22,7 @@ from ..core.job import Job
 from ..core.spec import PackageSpec
 from ..install import changes, installed
 from ..install.staging import importable_modules, stage
-from . import launches
+from . import launches, standby
 from .exercising import Results
 from .startup import StagedEnv, Subject
 
@@ -48,6 +48,17 @@ def _wheels_of(job: Job) -> list[str]:
     return [str(job.wheel(package)) for package in job.spec.packages if package.install]
 
 
+def stand_by(job: Job, shell: str) -> None:
+    """Become the process that imports torch ahead of the check, if a build of this job uses torch.
+
+    It ends with `shell`, which is the number of the job script's process.
+    """
+    builds = [package.build for package in job.selected() if package.build]
+    if any(build.provenance.parts["torch"] != "none" for build in builds):
+        command = [sys.executable, str(job.folder / "payload"), "standby", shell]
+        os.execve(sys.executable, command, _without_library_path(dict(os.environ)))
+
+
 def check(job: Job) -> None:
     started = time.monotonic()
     packages = [each for each in job.spec.packages if each.install and (each.requested or each.build)]
@@ -57,13 +68,14 @@ def check(job: Job) -> None:
         variables = _variables(job, env, folder)
         # First as in a job of the user's that loads no module.
         bare = _without_library_path(variables)
-        results = _exercise(folder, bare)
+        results = _passed_in_standby(env, folder, bare) or _exercise(folder, bare)
         needs_environment = results.cause is not None and bare != variables
         if needs_environment:
             results = _exercise(folder, variables)
         if results.cause:
             print(results.output, end="", file=sys.stderr)
             raise StepError(results.cause, results.message)
+        print(results.output, end="", flush=True)
         if job.spec.check_command:
             _run_command(job.spec.check_command, job.spec.check_folder, folder, variables)
         kernels = (folder / "launches").read_bytes().split() if (folder / "launches").exists() else []
@@ -95,6 +107,7 @@ def _stage(job: Job, packages: list[PackageSpec], folder: Path) -> StagedEnv:
     layout = job.spec.layout
     staged = layout.staged_site_packages(folder / "env")
     staged.mkdir(parents=True)
+    (folder / "empty").mkdir()
     arriving = [
         each
         for each in job.spec.packages
@@ -214,8 +227,15 @@ def _without_library_path(variables: dict[str, str]) -> dict[str, str]:
     return {**variables, "LD_LIBRARY_PATH": ":".join(kept)}
 
 
+def _passed_in_standby(env: StagedEnv, folder: Path, variables: dict[str, str]) -> Results | None:
+    """Return the results of the job's standby if all its tests passed. A failure is left to a new process."""
+    if any(subject.uses_torch for subject in env.subjects):
+        standby.ask_to_exercise(folder, variables)
+    results = records.read(folder / "results.json", Results)
+    return results if results and results.cause is None else None
+
+
 def _exercise(folder: Path, variables: dict[str, str]) -> Results:
-    (folder / "empty").mkdir(exist_ok=True)
     command = [sys.executable, str(folder / "hook" / startup_hook.PACKAGE), "exercise", str(folder)]
     done = subprocess.run(command, env=variables, cwd=folder / "empty", stderr=subprocess.PIPE)
     results = records.read(folder / "results.json", Results) if done.returncode == 0 else None

@@ -38,9 +38,10 @@ class Results:
     imported: List[str] = field(default_factory=list)
     gpu_code_loaded: List[str] = field(default_factory=list)
     cause: Optional[str] = None
-    """Set, with `message` and `output`, if a test failed."""
+    """Set, with `message`, if a test failed."""
     message: str = ""
     output: str = ""
+    """What the test that failed printed, or else what the recipes' scripts did."""
 
 
 class _Fork:
@@ -128,7 +129,7 @@ def _exercise(env: StagedEnv, folder: Path, results: Results) -> None:
             results.imported.append(subject.name)
     for script in scripts:
         script.value()
-        print(script.output(), end="")
+        results.output += script.output()
 
 
 def _load_gpu_code(subjects: list[Subject]) -> tuple[str, int, list[str]]:
