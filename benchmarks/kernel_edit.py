@@ -69,9 +69,9 @@ def edit(bench, folder, env, factor):
     def to_import():
         files = bench.submit("-e", folder, *OPTIONS, "--env", env)[1]["files"]
         assert files["done"] - files["from_cache"] == 1, files
-        timed(
-            env / "bin/python", "-c", f"import myops; assert myops.factor() == {factor}", env=bench.variables
-        )
+        # The clock stops at the import, and not once torch has been unloaded.
+        use = f"import myops, os; assert myops.factor() == {factor}; os._exit(0)"
+        timed(env / "bin/python", "-c", use, env=bench.variables)
 
     command = ["nvcc", f"-arch=sm_{ARCH}", "-Xcompiler=-fPIC", "-c", kernel, "-o", bench.folder / "alone.o"]
     return (*measured(to_import), *measured(lambda: timed(*command)))
