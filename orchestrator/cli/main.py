@@ -1,6 +1,7 @@
 """The `hpcbuild` command: its subcommands, `--host`, and how failures end."""
 
 import errno
+import gc
 import os
 import sys
 import warnings
@@ -135,6 +136,7 @@ def _show_input_warnings_plainly() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Imports make many objects, and keep them.
     arguments = sys.argv[1:]
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # Cron's locale is ASCII.

@@ -1,6 +1,7 @@
 """The steps that job scripts call: `python payload STEP RUN-FOLDER [ARGUMENT...]`.
 
 Users may keep copies of the templates that call them, so a step's name and arguments never change.
+A job starts this file for every step, so each step imports only what it needs.
 """
 
 from __future__ import annotations
@@ -14,19 +15,18 @@ import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import Callable
+from typing import TYPE_CHECKING, Callable
 
-from .build import architectures, backend, checkout, collect, events, observing, python_inputs, workspace
-from .build.settings import Settings
-from .check import checking
-from .core import editable, files, records
+from .core import files, records
 from .core.entry import Check
 from .core.failure import StepError
 from .core.job import Job
 from .core.lock import LockBusyError
 from .core.spec import BuildSpec, Installed, InstalledPackage, PackageSpec
-from .install import changes
-from .install.staging import importable_modules
+
+if TYPE_CHECKING:
+    from .check import checking
+    from .install import changes
 
 _CAUSES = {
     errno.ENOSPC: "disk-full",
@@ -63,6 +63,8 @@ def _is_stored(job: Job) -> None:
 
 
 def _prepare(job: Job, work: str) -> None:
+    from .build import workspace
+
     may_compile = "HPCBUILD_ASKING" not in os.environ
     slots = workspace.prepare(job, _current(job)[0], Path(work), may_compile)
     Path(work, "jobs").write_text(f"{slots}\n")
@@ -70,21 +72,29 @@ def _prepare(job: Job, work: str) -> None:
 
 
 def _edit(job: Job, source: str) -> None:
+    from .build import checkout
+
     checkout.finish(_current(job)[1].checkout, Path(source))
 
 
 def _wheel(job: Job, work: str, folder: str) -> None:
+    from .build import architectures, backend
+
     os.environ[architectures.PART_VARIABLE] = os.path.basename(folder)
     backend.build_or_exit(_current(job)[1], Path(work), Path(folder))
 
 
 def _ask(job: Job, work: str) -> None:
+    from .build import backend
+
     answer = backend.Backend(_current(job)[1], Path(work)).ask(job.folder / "answer")
     records.write(job.folder / "answer.json", answer)
 
 
 def _observe(job: Job) -> None:
     """Sum up what the build on the login node read."""
+    from .build import events, observing, workspace
+
     package, build = _current(job)
     seen = events.read(workspace.event_logs(job, package))
     records.write(
@@ -94,6 +104,9 @@ def _observe(job: Job) -> None:
 
 
 def _count_cmake(job: Job, build: str) -> None:
+    from .build import events, python_inputs
+    from .build.settings import Settings
+
     commands = Path(build, "compile_commands.json")
     if commands.exists():
         events.report(f"planned {len(json.loads(commands.read_bytes()))}")
@@ -102,20 +115,35 @@ def _count_cmake(job: Job, build: str) -> None:
 
 
 def _keep_cmake(job: Job, tree: str, prefix: str) -> None:
+    from .build import collect
+
     collect.keep_cmake_outputs(_current(job)[1], Path(tree), Path(prefix))
 
 
 def _collect(job: Job, outputs: str, *parts: str) -> None:
+    from .build import collect
+
     for package in job.selected():
         if not job.entry(package):
             collect.collect(job, package, Path(outputs), list(parts))
 
 
+def _stand_by(job: Job, shell: str) -> None:
+    from .check import checking
+
+    checking.stand_by(job, shell)
+
+
 def _check(job: Job, *archs: str) -> None:
+    from .check import checking
+
     checking.check(job)
 
 
 def _install(job: Job) -> None:
+    from .check import checking
+    from .install import changes
+
     spec = job.spec
     passed = checking.passed_checks(job)
     archs = {each.arch for each in passed}
@@ -162,6 +190,8 @@ def _how(job: Job, package: PackageSpec) -> str:
 
 def _modules(job: Job, package: PackageSpec) -> list[str]:
     """Return the modules that a folder of the same name would hide. An editable install's cannot be."""
+    from .install.staging import importable_modules
+
     return importable_modules(job.wheel(package)) if package.requested and package.how != "editable" else []
 
 
@@ -182,6 +212,9 @@ def _checks_of(job: Job, package: PackageSpec, passed: list[checking.Passed]) ->
 def _incoming(
     job: Job, package: PackageSpec, checks: list[Check], run_time: list[str], scratch: Path
 ) -> changes.Incoming:
+    from .core import editable
+    from .install import changes
+
     record, entry = package.record, job.entry(package)
     if record:
         record = replace(record, checks=checks, run_time=run_time, entry=str(entry.folder) if entry else None)
@@ -201,7 +234,7 @@ _STEPS: dict[str, Callable[..., None]] = {
     "count-cmake": _count_cmake,
     "keep-cmake": _keep_cmake,
     "collect": _collect,
-    "stand-by": checking.stand_by,
+    "stand-by": _stand_by,
     "check": _check,
     "install": _install,
 }
