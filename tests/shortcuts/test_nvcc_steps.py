@@ -82,13 +82,17 @@ def test_ptxas_gets_the_idle_cores_for_a_large_file_and_makes_the_same_code(
 
 def test_a_core_is_idle_only_while_no_file_waits_for_it():
     name = f"test-{os.getpid()}"
-    with slots.one_of(name, 4):
-        with contextlib.ExitStack() as held:
-            assert slots.take_all_idle(held, name, 4) == 3
-            assert slots.take_all_idle(held, name, 4) == 0
-        with contextlib.ExitStack() as held:
-            assert slots.take(held, f"{name}-waiting", range(1))
-            assert slots.take_all_idle(held, name, 4) == 0
+    with slots.one_of(name, 2), contextlib.ExitStack() as held:
+        with contextlib.ExitStack() as waiting:
+            assert slots.take(waiting, f"{name}-waiting", range(1))
+            assert slots.take_half_of_idle(held, name, 2) == 0
+        assert slots.take_half_of_idle(held, name, 2) == 1
+
+
+def test_files_that_reach_ptxas_together_each_get_idle_cores():
+    name = f"test-{os.getpid()}"
+    with slots.one_of(name, 16), slots.one_of(name, 16), contextlib.ExitStack() as held:
+        assert [slots.take_half_of_idle(held, name, 16) for _ in range(5)] == [7, 4, 2, 1, 0]
 
 
 def test_no_step_runs_twice_for_a_file_of_templates(command, tmp_path):

@@ -117,7 +117,7 @@ class Replay:
     ) -> None:
         """`after_preprocessing` gives a command to run on each preprocessed file.
 
-        `take_idle_cores` holds the cores that nobody uses until its stack is closed, and counts them.
+        `take_idle_cores` holds cores that nobody uses until its stack is closed, and counts them.
         """
         self._plan = plan
         self._module_id = module_id

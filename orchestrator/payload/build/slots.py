@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import socket
 import time
 from typing import Iterator
@@ -22,11 +23,15 @@ def take(held: contextlib.ExitStack, name: str, numbers: range) -> bool:
     return False
 
 
-def take_all_idle(held: contextlib.ExitStack, name: str, count: int) -> int:
-    """Take the free ones of `count` slots unless somebody waits for one, and return how many they are."""
+def take_half_of_idle(held: contextlib.ExitStack, name: str, count: int) -> int:
+    """Take half of the free ones of `count` slots unless somebody waits for one, and return how many that is.
+
+    The other half is for a file that reaches the same step a moment later, and would else hold up the build.
+    """
     if _is_any_taken(f"{name}-waiting", range(HIGHEST_RANK + 1)):
         return 0
-    return sum(take(held, name, range(number, number + 1)) for number in range(count))
+    idle = sum(not _is_any_taken(name, range(number, number + 1)) for number in range(count))
+    return sum(take(held, name, range(count)) for _ in range(math.ceil(idle / 2)))
 
 
 def _is_any_taken(name: str, numbers: range) -> bool:
