@@ -30,9 +30,11 @@ CAUSAL_CONV1D = "causal-conv1d==1.7.0"
 
 
 def warm_compilers(bench):
-    """Or else the first case alone would read them, torch's headers and its kernels from a cold disk."""
-    kernel = PROJECT / "tests/packages/tinykernel/kernel.cu"
-    timed("nvcc", "--shared", "-Xcompiler=-fPIC", kernel, "-o", bench.folder / "warm.so")
+    """Build something once, or else the first case alone would pay for a cold disk and for byte code."""
+    bench.start_afresh("home-warm-up")
+    origin, env = standin.create(bench.folder / "upstream-warm-up"), bench.new_env("warm-up")
+    bench.submit("--source", origin.url, "--arch", ARCH, "--no-cmake", *CHECK, "--env", env)
+    bench.start_afresh("home")
     for header in bench.torch_python.parents[1].glob("lib/*/*/torch/include/**/*.h"):
         header.read_bytes()
     if GPUS:
