@@ -11,7 +11,7 @@ from orchestrator.config.site import Queue
 from orchestrator.errors import InputError
 from orchestrator.model.facts import Cluster
 from orchestrator.planning.cpus import usable_queues
-from tests.beds.machine import require, unavailable
+from tests.beds.machine import PROJECT, require, unavailable
 from tests.beds.researcher import NO_GPU
 
 slow = pytest.mark.slow
@@ -30,7 +30,11 @@ def test_a_build_works_where_tmp_is_noexec(user):
     if os.geteuid() != 0:
         unavailable("mounting a file system needs root")
     (user.home / "cache/trials").unlink()
-    start = ["unshare", "--mount", "sh", "-ec", 'mount -t tmpfs -o noexec none /tmp; exec "$@"', "sh"]
+    # The checkout may itself lie under /tmp, so it is mounted again on top.
+    script = """cd "$0"; mount -t tmpfs -o noexec none /tmp
+        mkdir -p "$0"; mount --no-canonicalize --bind . "$0"; cd "$OLDPWD"; exec "$@"
+    """
+    start = ["unshare", "--mount", "sh", "-ec", script, PROJECT]
     done = user.shell(*start, *user.program, "submit", user.repository().url, *NO_GPU, env={"TMPDIR": "/tmp"})
     assert done.returncode == 0, done.stdout + done.stderr
     assert user.edition() == 1
