@@ -97,6 +97,8 @@ def describe_job(status: Status) -> str:
 def describe_build(progress: Progress, with_bar: bool) -> str:
     if not progress.total:
         return "starting"
+    if progress.compiled > progress.planned:  # A backend that runs cmake does not say how many files it has.
+        return counted(progress.compiled, "file")
     filled = _BAR_WIDTH * progress.compiled // progress.total
     bar = "━" * filled + "─" * (_BAR_WIDTH - filled) + "  " if with_bar else ""
     return f"{bar}{progress.compiled}/{progress.total} files"

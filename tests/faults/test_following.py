@@ -10,12 +10,14 @@ from dataclasses import replace
 
 import pytest
 
+from orchestrator.cli.runs import describe_build
 from orchestrator.errors import UnreachableError
 from orchestrator.model.run import JobId, RunRecord, StageRecord
 from orchestrator.payload.core.lock import start_time
 from orchestrator.runs import following
 from orchestrator.runs.folder import Run
 from orchestrator.runs.lifecycle import Tracker
+from orchestrator.runs.progress import Progress
 from orchestrator.schedulers.answers import job_state
 from tests.beds.machine import wait_for
 from tests.faults.lab import PAUSE, verdict
@@ -55,6 +57,11 @@ def test_a_terminal_shows_live_progress_and_ctrl_c_only_detaches(local_lab):
     assert run["state"] == "running"
     lab.go_on()
     assert lab.ending(run)["state"] == "installed"
+
+
+@pytest.mark.parametrize(("planned", "text"), [(9, "4/9 files"), (0, "4 files"), (2, "4 files")])
+def test_a_total_is_shown_only_where_it_is_known(planned, text):
+    assert describe_build(Progress(planned=planned, compiled=4), with_bar=False) == text
 
 
 def test_a_terminal_says_why_the_job_is_pending(lab):
