@@ -1,6 +1,7 @@
 format: 1
 description: Python bindings for llama.cpp, with its CUDA backend
 needs_torch: no
+headers: [nvml.h]
 libraries: [cublas]
 
 # It builds for the CPU alone unless asked. GGML_NATIVE would tie the wheel to the CPU that compiled it.

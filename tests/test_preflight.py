@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 import time
 
 import pytest
@@ -203,6 +204,40 @@ def test_cuda_dev_files_missing(user):
         pytest.skip("this machine's toolkit is complete")
     assert "cublas_v2.h" in refused(user, "cuda-dev-files-missing", "--no-fetch")["found"]
     assert "cuda-13.0-cublas-cusolver-cusparse" in findings(user)["cuda-dev-files-missing"]["fix"]
+
+
+def test_a_trial_that_passed_through_cpath_is_not_trusted_without_it(user):
+    header = user.write("include/only_here.h", "")
+    recipe = user.write("package.yaml", "headers: [only_here.h]")
+    request = [
+        "submit",
+        "--recipe",
+        recipe,
+        "--source",
+        user.repository().url,
+        *NO_GPU,
+        "--no-fetch",
+        "--dry-run",
+    ]
+    user.run(*request, env={"CPATH": str(header.parent)})
+    assert "only_here.h" in str(user.json(*request, status=1)["findings"])
+
+
+@pytest.mark.slow
+def test_a_header_that_the_toolkit_lacks_is_fetched_and_the_advice_works_too(user):
+    if os.path.exists("/usr/local/cuda/include/nvml.h"):
+        pytest.skip("this machine's toolkit is complete")
+    recipe = user.write("package.yaml", "headers: [nvml.h]")
+    request = ["submit", "--recipe", recipe, "--source", user.repository().url, *NO_GPU]
+    advice = user.run(*request, "--no-fetch", status=1)
+    assert "pip install --target nvml nvidia-nvml-dev" in advice.stdout + advice.stderr
+
+    sh(sys.executable, "-m", "pip", "install", "--target", "nvml", "nvidia-nvml-dev", cwd=user.folder)
+    (header,) = (user.folder / "nvml").rglob("nvml.h")
+    user.run(*request, "--no-fetch", "--dry-run", env={"CPATH": str(header.parent)})
+
+    assert "cuda-13.0-nvml" in user.run(*request).stderr
+    assert user.edition() == 1
 
 
 @pytest.mark.parametrize(("version", "cause"), [("16.1.0", "gcc-too-new"), ("7.5.0", "gcc-too-old")])

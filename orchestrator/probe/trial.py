@@ -15,6 +15,7 @@ from orchestrator.config.site import Site, Stack
 from orchestrator.home import Home
 from orchestrator.model.facts import Env
 from orchestrator.model.findings import Finding, error
+from orchestrator.payload.core.inputs import SEARCH_VARIABLES
 from orchestrator.payload.core.spec import Tools
 from orchestrator.probe.env import PAYLOAD
 from orchestrator.probe.shell import ModuleError, job_environment
@@ -25,10 +26,9 @@ def trial_compile(
 ) -> Finding | None:
     """`needs` are the headers, libraries and archs. Only a success is remembered."""
     request = json.dumps({"tools": asdict(tools), **needs})
-    cache, key = (
-        Cache(home.cache),
-        [request, stack.model_dump(), os.path.realpath(env.python), env.abi, env.libstdcxx],
-    )
+    searched = [os.environ.get(name) for names in SEARCH_VARIABLES.values() for name in names]
+    cache = Cache(home.cache)
+    key = [request, stack.model_dump(), os.path.realpath(env.python), env.abi, env.libstdcxx, searched]
     if cache.get("trials", key, max_age=7 * 86400):
         return None
     try:

@@ -23,6 +23,7 @@ _CPU = os.uname().machine
 _CONDA_PLATFORM = "linux-64" if _CPU == "x86_64" else f"linux-{_CPU}"
 # Rough MiB on disk, and the conda package's name. NVIDIA's wheels go by the library's own.
 _LIBRARIES = {
+    "nvml": (1, "cuda-nvml-dev"),
     "nvrtc": (220, "cuda-nvrtc-dev"),
     "curand": (150, "libcurand-dev"),
     "cufft": (300, "libcufft-dev"),

@@ -249,8 +249,13 @@ class Selection:
 
     def _unborrowed_libraries(self, cuda: str) -> list[str]:
         lent = borrowed_dirs(self._env, cuda, "include")
-        wanted = {name: f"{name}.h" for name in (*self._needs.libraries, *self._needs.cmake_libraries)}
-        wanted.update(TORCH_HEADERS if self._needs.torch else {})
+        needs = self._needs
+        wanted = {name: f"{name}.h" for name in (*needs.libraries, *needs.cmake_libraries)}
+        # A package may use a library's header without linking it, as llama.cpp does with NVML.
+        wanted.update(
+            {header.removesuffix(".h"): header for header in (*needs.headers, *needs.cmake_headers)}
+        )
+        wanted.update(TORCH_HEADERS if needs.torch else {})
         return [
             name for name, header in wanted.items() if not any(os.path.exists(f"{f}/{header}") for f in lent)
         ]
