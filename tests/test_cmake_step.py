@@ -1,7 +1,10 @@
 """A recipe's cmake build has needs of its own, and the Python package can do without it."""
 
+import sys
+
 import pytest
 
+from tests.beds.machine import sh
 from tests.beds.researcher import NO_GPU
 
 
@@ -37,3 +40,26 @@ def test_when_only_cmake_fails_the_advice_is_to_leave_it_out(user, origin):
 def test_when_the_wheel_fails_too_that_is_not_the_advice(user, origin):
     origin.commit({"kernel.cu": "not CUDA\n"})
     assert "--no-cmake" not in submit(user, origin, "cmake: {}", status=1)["fix"]
+
+
+@pytest.mark.slow
+def test_cmake_finds_the_libraries_of_a_toolkit_from_wheels(user, origin):
+    """The wheels have no libcudart.so, and cmake looks for it beside the real nvcc."""
+    lists = """\
+cmake_minimum_required(VERSION 3.18)
+project(tiny C)
+find_package(CUDAToolkit REQUIRED)
+file(WRITE ${CMAKE_BINARY_DIR}/main.c "int cudaGetLastError(); int main() { return cudaGetLastError(); }")
+add_executable(tiny ${CMAKE_BINARY_DIR}/main.c)
+target_link_libraries(tiny CUDA::cudart CUDA::cuda_driver)
+"""
+    origin.commit({"CMakeLists.txt": lists})
+    wheels = user.folder / "wheels"
+    parts = "cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]==13.0.*"
+    sh(sys.executable, "-m", "pip", "install", "--target", wheels, parts)
+    user.site(f"stacks: {{name: wheels, cuda_home: {wheels}/nvidia/cu13}}")
+    run = submit(user, origin, "cmake: {}", "--no-fetch", env={"CUDAToolkit_ROOT": "/another/cuda"})
+    assert run["state"] == "installed"
+    assert f"Found CUDAToolkit: {wheels}" in "".join(
+        log.read_text() for log in user.run_folder(run).glob("*.log")
+    )
