@@ -63,3 +63,27 @@ target_link_libraries(tiny CUDA::cudart CUDA::cuda_driver)
     assert f"Found CUDAToolkit: {wheels}" in "".join(
         log.read_text() for log in user.run_folder(run).glob("*.log")
     )
+
+
+@pytest.mark.slow
+def test_a_cuda_library_that_cmake_links_counts_as_the_packages_own(user):
+    pyproject = """\
+[build-system]
+requires = ["scikit-build-core"]
+build-backend = "scikit_build_core.build"
+[project]
+name = "bycmake"
+version = "1"
+"""
+    lists = """\
+cmake_minimum_required(VERSION 3.18)
+project(bycmake CUDA)
+add_library(kernels SHARED kernel.cu)
+install(TARGETS kernels DESTINATION bycmake)
+"""
+    user.write("bycmake/pyproject.toml", pyproject)
+    user.write("bycmake/CMakeLists.txt", lists)
+    user.write("bycmake/bycmake/__init__.py", "")
+    user.write("bycmake/kernel.cu", "__global__ void fill(float* out) { out[threadIdx.x] = 1; }\n")
+    run = user.json("submit", "./bycmake", *NO_GPU)
+    assert "the wheel holds sm_86" in (user.run_folder(run) / "build.log").read_text()

@@ -65,7 +65,8 @@ def _link(settings: Settings, compiler: str, words: list[str]) -> int:
         search_path = linking.search_path_arguments(path, compiler == settings.nvcc)
 
     def run(arguments: list[str], afresh: bool, as_written: bool) -> Attempt:
-        return Attempt(arguments, *compiling.run([compiler, *arguments, *search_path]))
+        status, messages = compiling.run([compiler, *arguments, *search_path])
+        return Attempt(arguments, status, linking.naming_the_launcher(settings, messages))
 
     attempt = _for_planned_gpus(settings, compiler, words, run)
     _conclude(settings, attempt)

@@ -20,6 +20,16 @@ def for_compiler(compiler: str, arguments: list[str]) -> list[str]:
     return [word for word in arguments if word != "-Wl,--sysroot=/"]
 
 
+def naming_the_launcher(settings: Settings, steps: bytes) -> bytes:
+    """Return the steps that `nvcc -v` printed, with the launcher in the place of the host compiler.
+
+    cmake reads from them which program links CUDA code, and would else link past the launcher.
+    """
+    folder, name = os.path.split(settings.cxx)
+    real, launcher = f'#$ "{folder}"/{name} ', f'#$ "{settings.work}/bin"/g++ '
+    return steps.replace(os.fsencode(real), os.fsencode(launcher))
+
+
 def library_folders(settings: Settings, arguments: list[str]) -> list[str]:
     """Return the folders of the linked shared libraries that the loader would not search by itself."""
     given = [os.path.realpath(word) for word in arguments if flags.LINKER_INPUT.fullmatch(word)]
