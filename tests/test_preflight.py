@@ -206,19 +206,14 @@ def test_cuda_dev_files_missing(user):
     assert "cuda-13.0-cublas-cusolver-cusparse" in findings(user)["cuda-dev-files-missing"]["fix"]
 
 
+def request_needing(user, header):
+    recipe = user.write("package.yaml", f"headers: [{header}]")
+    return ["submit", "--recipe", recipe, "--source", user.repository().url, *NO_GPU]
+
+
 def test_a_trial_that_passed_through_cpath_is_not_trusted_without_it(user):
     header = user.write("include/only_here.h", "")
-    recipe = user.write("package.yaml", "headers: [only_here.h]")
-    request = [
-        "submit",
-        "--recipe",
-        recipe,
-        "--source",
-        user.repository().url,
-        *NO_GPU,
-        "--no-fetch",
-        "--dry-run",
-    ]
+    request = [*request_needing(user, "only_here.h"), "--no-fetch", "--dry-run"]
     user.run(*request, env={"CPATH": str(header.parent)})
     assert "only_here.h" in str(user.json(*request, status=1)["findings"])
 
@@ -227,8 +222,7 @@ def test_a_trial_that_passed_through_cpath_is_not_trusted_without_it(user):
 def test_a_header_that_the_toolkit_lacks_is_fetched_and_the_advice_works_too(user):
     if os.path.exists("/usr/local/cuda/include/nvml.h"):
         pytest.skip("this machine's toolkit is complete")
-    recipe = user.write("package.yaml", "headers: [nvml.h]")
-    request = ["submit", "--recipe", recipe, "--source", user.repository().url, *NO_GPU]
+    request = request_needing(user, "nvml.h")
     advice = user.run(*request, "--no-fetch", status=1)
     assert "pip install --target nvml nvidia-nvml-dev" in advice.stdout + advice.stderr
 
