@@ -123,3 +123,9 @@ def test_wrapping_does_not_change_the_cause(form):
         if name.startswith("logs-2/"):
             accepted.append("unknown")  # a log of a few lines does not show the width that it was wrapped at
         assert explain(REWRAPPED[form](text)).cause in accepted, name
+
+
+@pytest.mark.parametrize("header", ["nvml.h", "nvidia/gdk/nvml.h"])
+def test_a_missing_nvml_header_is_known_with_or_without_a_folder(header):
+    log = f"a.cu:1:10: fatal error: {header}: No such file or directory\n"
+    assert explain_stream(io.BytesIO(log.encode())).cause == "cuda-dev-files-missing"

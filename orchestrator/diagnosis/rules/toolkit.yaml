@@ -179,7 +179,7 @@ causes:
         where: {library: '<CUDA_LIBRARY>'}
       - match: '@missing-file'
         where:
-          file: '(.*/)?((cuda|cublas|cusparse|cusolver|curand|cufft|cudnn|cupti|nvrtc|nvtoolsext|nvjitlink|cooperative_groups|vector_types|driver_types|device_launch_parameters|library_types|cucomplex|mma)(lt|dn|sp|xt|gl|_(runtime|fp|bf|v2|api|kernel|profiler|gl_|occ|pipe)\w*)?\.h|(thrust|cub|nv|crt|nvtx3|cuda/std|cooperative_groups)/[\w./]+|lib<CUDA_LIBRARY>\.(so|a))|cuda/\w+'
+          file: '(.*/)?((cuda|cublas|cusparse|cusolver|curand|cufft|cudnn|cupti|nvrtc|nvtoolsext|nvml|nvjitlink|cooperative_groups|vector_types|driver_types|device_launch_parameters|library_types|cucomplex|mma)(lt|dn|sp|xt|gl|_(runtime|fp|bf|v2|api|kernel|profiler|gl_|occ|pipe)\w*)?\.h|(thrust|cub|nv|crt|nvtx3|cuda/std|cooperative_groups)/[\w./]+|lib<CUDA_LIBRARY>\.(so|a))|cuda/\w+'
       - match: |
           could not find cuda\w* \(missing: (?![\w\s]{0,80}nvcc)[\w\s]{0,80}(?:cudart|include_dir)
           notfound\b[\s\S]{0,200}?\bcuda_<CUDA_LIBRARY>_library
