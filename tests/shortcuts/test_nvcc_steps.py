@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from elftools.elf.elffile import ELFFile
@@ -64,16 +65,16 @@ def test_a_replay_makes_the_same_symbols_and_gpu_code(command, tmp_path, source,
 def test_ptxas_gets_the_idle_cores_for_a_large_file_and_makes_the_same_code(
     command, tmp_path, monkeypatch, large_ptx
 ):
-    def sections(idle_cores):
+    def sections(idle):
         plan = nvcc_steps.plan(command, str(tmp_path / "steps"))
-        assert nvcc_steps.Replay(plan, "_an_id", None, idle_cores).run(workers=3)
+        assert nvcc_steps.Replay(plan, "_an_id", None, idle).run(workers=1)
         with open(plan.chains[-1][-1].files[-1], "rb") as cubin:
             return {section.name: section.data() for section in ELFFile(cubin).iter_sections()}
 
     monkeypatch.setattr(nvcc_steps, "LARGE_PTX", large_ptx)
     more = (f"__global__ void add{n}(float* out) {{ out[threadIdx.x] += {n}; }}\n" for n in range(8))
     (tmp_path / "kernel.cu").write_text(KERNEL + "".join(more))
-    alone, with_threads = sections(None), sections(lambda held: 3)
+    alone, with_threads = sections(None), sections(slots.IdleSlots(f"test-{os.getpid()}", 3))
     options = with_threads.pop(".note.nv.tkinfo")
     assert (b"-split-compile 4" in options) == (large_ptx == 0)
     del alone[".note.nv.tkinfo"]
@@ -81,18 +82,36 @@ def test_ptxas_gets_the_idle_cores_for_a_large_file_and_makes_the_same_code(
 
 
 def test_a_core_is_idle_only_while_no_file_waits_for_it():
-    name = f"test-{os.getpid()}"
-    with slots.one_of(name, 2), contextlib.ExitStack() as held:
+    idle = slots.IdleSlots(f"test-{os.getpid()}", 2)
+    with slots.one_of(*idle), contextlib.ExitStack() as held:
         with contextlib.ExitStack() as waiting:
-            assert slots.take(waiting, f"{name}-waiting", range(1))
-            assert slots.take_half_of_idle(held, name, 2) == 0
-        assert slots.take_half_of_idle(held, name, 2) == 1
+            assert slots.take(waiting, f"{idle.name}-waiting", range(1))
+            assert idle.take_share(held) == 0
+        assert idle.take_share(held) == 1
 
 
-def test_files_that_reach_ptxas_together_each_get_idle_cores():
-    name = f"test-{os.getpid()}"
-    with slots.one_of(name, 16), slots.one_of(name, 16), contextlib.ExitStack() as held:
-        assert [slots.take_half_of_idle(held, name, 16) for _ in range(5)] == [7, 4, 2, 1, 0]
+@pytest.mark.parametrize("shares", [[15], [7, 7], [5, 4, 4]], ids=str)
+def test_the_files_that_have_yet_to_reach_ptxas_share_all_the_idle_cores(shares):
+    idle, claims = slots.IdleSlots(f"test-{os.getpid()}", 16), []
+    with contextlib.ExitStack() as held:
+        for _ in shares:
+            held.enter_context(slots.one_of(*idle))
+            claims.append(held.enter_context(contextlib.ExitStack()))
+            idle.claim(claims[-1])
+        for claim, share in zip(claims, shares, strict=True):
+            assert idle.take_share(held) == share
+            claim.close()
+
+
+def test_a_replay_leaves_a_share_of_the_idle_cores_to_another_file(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(nvcc_steps, "LARGE_PTX", 0)
+    idle = slots.IdleSlots(f"test-{os.getpid()}", 8)
+    plan = nvcc_steps.plan(command, str(tmp_path / "steps"))
+    with contextlib.ExitStack() as other_file:
+        idle.claim(other_file)
+        assert nvcc_steps.Replay(plan, "_an_id", None, idle).run(workers=1)
+        assert idle.take_share(other_file) == 8
+    assert b"-split-compile 5" in Path(plan.chains[-1][-1].files[-1]).read_bytes()
 
 
 def test_no_step_runs_twice_for_a_file_of_templates(command, tmp_path):

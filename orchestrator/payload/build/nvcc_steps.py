@@ -15,6 +15,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Callable, NamedTuple
 
+from .slots import IdleSlots
+
 _VARIABLE = re.compile(r"(\w+)=(.*)")
 # Older releases run the host's front end after the GPU's steps, and newer ones before.
 _KNOWN_ORDER = re.compile(
@@ -113,16 +115,16 @@ class Replay:
         plan: Plan,
         module_id: str,
         after_preprocessing: Callable[[str], list[str]] | None,
-        take_idle_cores: Callable[[contextlib.ExitStack], int] | None = None,
+        idle: IdleSlots | None = None,
     ) -> None:
         """`after_preprocessing` gives a command to run on each preprocessed file.
 
-        `take_idle_cores` holds cores that nobody uses until its stack is closed, and counts them.
+        A long run of ptxas gets a thread for each slot in its share of `idle`.
         """
         self._plan = plan
         self._module_id = module_id
         self._after_preprocessing = after_preprocessing
-        self._take_idle_cores = take_idle_cores
+        self._idle = idle
         self._has_failed = False
         self._messages: dict[str, bytes] = {}
 
@@ -152,17 +154,22 @@ class Replay:
 
     def _run_steps(self, steps: list[Step]) -> None:
         variables = {**os.environ, **self._plan.variables}
-        for step in steps:
-            if self._has_failed:
-                return
-            line = step.line.replace(_MAKES_ID, " ")
-            with contextlib.ExitStack() as held:
-                if self._take_idle_cores and _gains_from_threads(step, variables):
-                    line += f" --split-compile {1 + self._take_idle_cores(held)}"
-                done = subprocess.run(["/bin/sh", "-c", line], env=variables, stderr=subprocess.PIPE)
-            self._messages[step.line] = done.stderr
-            if done.returncode:
-                self._has_failed = True
+        with contextlib.ExitStack() as claim:
+            # Or else the first file to reach ptxas takes every core, and the next holds up the build.
+            if self._idle and any(step.kind == "ptxas" for step in steps):
+                self._idle.claim(claim)
+            for step in steps:
+                if self._has_failed:
+                    return
+                line = step.line.replace(_MAKES_ID, " ")
+                with contextlib.ExitStack() as held:
+                    if self._idle and _gains_from_threads(step, variables):
+                        line += f" --split-compile {1 + self._idle.take_share(held)}"
+                        claim.close()
+                    done = subprocess.run(["/bin/sh", "-c", line], env=variables, stderr=subprocess.PIPE)
+                self._messages[step.line] = done.stderr
+                if done.returncode:
+                    self._has_failed = True
 
 
 def _gains_from_threads(step: Step, variables: dict[str, str]) -> bool:

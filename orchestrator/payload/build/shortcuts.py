@@ -63,7 +63,7 @@ def _with_nvcc(settings: Settings, shortcuts: Shortcuts, command: list[str], fol
         plan,
         nvcc_steps.module_id(command),
         trimming,
-        lambda held: slots.take_half_of_idle(held, settings.slot_name, settings.slots),
+        slots.IdleSlots(settings.slot_name, settings.slots),
     )
     is_compiled = replay.run(shortcuts.workers)
     sys.stderr.buffer.write(replay.messages)

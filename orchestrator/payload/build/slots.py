@@ -6,7 +6,7 @@ import contextlib
 import math
 import socket
 import time
-from typing import Iterator
+from typing import Iterator, NamedTuple
 
 HIGHEST_RANK = 10
 
@@ -23,15 +23,27 @@ def take(held: contextlib.ExitStack, name: str, numbers: range) -> bool:
     return False
 
 
-def take_half_of_idle(held: contextlib.ExitStack, name: str, count: int) -> int:
-    """Take half of the free ones of `count` slots unless somebody waits for one, and return how many that is.
+class IdleSlots(NamedTuple):
+    """The free ones of `total` slots, shared equally among all who have a claim on them."""
 
-    The other half is for a file that reaches the same step a moment later, and would else hold up the build.
-    """
-    if _is_any_taken(f"{name}-waiting", range(HIGHEST_RANK + 1)):
-        return 0
-    idle = sum(not _is_any_taken(name, range(number, number + 1)) for number in range(count))
-    return sum(take(held, name, range(count)) for _ in range(math.ceil(idle / 2)))
+    name: str
+    total: int
+
+    def claim(self, held: contextlib.ExitStack) -> None:
+        """Have a share left for later, until `held` is closed."""
+        take(held, f"{self.name}-claim", range(self.total))
+
+    def take_share(self, held: contextlib.ExitStack) -> int:
+        """Take one claim's share unless somebody waits for a slot, and return how many slots that is."""
+        if _is_any_taken(f"{self.name}-waiting", range(HIGHEST_RANK + 1)):
+            return 0
+        idle = self.total - _count_taken(self.name, self.total)
+        claims = max(1, _count_taken(f"{self.name}-claim", self.total))
+        return sum(take(held, self.name, range(self.total)) for _ in range(math.ceil(idle / claims)))
+
+
+def _count_taken(name: str, count: int) -> int:
+    return sum(_is_any_taken(name, range(number, number + 1)) for number in range(count))
 
 
 def _is_any_taken(name: str, numbers: range) -> bool:
