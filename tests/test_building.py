@@ -72,6 +72,21 @@ def test_flags_are_mended_from_outside(tmp_path):
     assert flags.includes_torch(str(tmp_path / "a.cu"), [])
 
 
+@pytest.mark.parametrize(
+    ("given", "plain"),
+    [
+        ("-isystem=/a=b -I=/c,/d -include=e.h", "-isystem /a=b -I /c,/d -include e.h"),
+        ("--system-include=/a --include-path /c --pre-include=e.h", "-isystem /a -I /c -include e.h"),
+        (
+            "-I/a=b -isystem /c -Xcompiler -I=/sysroot/d -DX=1",
+            "-I/a=b -isystem /c -Xcompiler -I=/sysroot/d -DX=1",
+        ),
+    ],
+)
+def test_the_include_options_of_nvcc_are_spelled_as_ccache_knows_them(given, plain):
+    assert flags.with_plain_includes(given.split()) == plain.split()
+
+
 MEETING = """\
 case "$*" in *-c\\ *meet*.c | *-c\\ *meet*.c\\ *)
     touch {folder}/here.$$

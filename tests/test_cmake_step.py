@@ -65,8 +65,7 @@ target_link_libraries(tiny CUDA::cudart CUDA::cuda_driver)
     )
 
 
-@pytest.mark.slow
-def test_a_cuda_library_that_cmake_links_counts_as_the_packages_own(user):
+def write_cmake_package(user):
     pyproject = """\
 [build-system]
 requires = ["scikit-build-core"]
@@ -79,11 +78,31 @@ version = "1"
 cmake_minimum_required(VERSION 3.18)
 project(bycmake CUDA)
 add_library(kernels SHARED kernel.cu)
+target_compile_options(kernels PRIVATE -isystem=${CMAKE_SOURCE_DIR}/include)
 install(TARGETS kernels DESTINATION bycmake)
 """
     user.write("bycmake/pyproject.toml", pyproject)
     user.write("bycmake/CMakeLists.txt", lists)
     user.write("bycmake/bycmake/__init__.py", "")
-    user.write("bycmake/kernel.cu", "__global__ void fill(float* out) { out[threadIdx.x] = 1; }\n")
+    user.write("bycmake/include/value.h", "#define VALUE 1\n")
+    user.write("bycmake/kernel.cu", "#include <value.h>\n__global__ void fill(int* out) { *out = VALUE; }\n")
+
+
+@pytest.mark.slow
+def test_a_cuda_library_that_cmake_links_counts_as_the_packages_own(user):
+    write_cmake_package(user)
     run = user.json("submit", "./bycmake", *NO_GPU)
     assert "the wheel holds sm_86" in (user.run_folder(run) / "build.log").read_text()
+
+
+@pytest.mark.slow
+def test_a_cuda_file_with_a_system_include_folder_comes_from_the_cache_until_a_header_changes(user):
+    def cached_files():
+        return user.json("submit", "./bycmake", *NO_GPU)["ways"].get("cached", [])
+
+    write_cmake_package(user)
+    assert cached_files() == []
+    user.write("bycmake/bycmake/__init__.py", "# Only Python changes.\n")
+    assert cached_files() == ["kernel.cu"]
+    user.write("bycmake/include/value.h", "#define VALUE 2\n")
+    assert cached_files() == []

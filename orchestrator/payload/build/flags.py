@@ -17,10 +17,12 @@ _STOPS_EARLY = {"-c", "-dc", "-E", "-S", "-M", "-MM"} | {
 }
 LINKER_INPUT = re.compile(r"[^-].*\.(o|a|so[.\d]*)")
 _CCBIN = ("-ccbin", "--compiler-bindir")
+_PASSED_ON = ("-Xcompiler", "--compiler-options")
 _INCLUDE_OPTIONS = (
     *("-I", "-isystem", "-iquote", "-idirafter", "-include"),
     *("--include-path", "--system-include", "--pre-include"),
 )
+_SHORT_INCLUDE = {"--include-path": "-I", "--system-include": "-isystem", "--pre-include": "-include"}
 _JOINED_INCLUDE = re.compile(rf"((?:-Xcompiler[= ])?(?:{'|'.join(_INCLUDE_OPTIONS)})[= ]?)(.+)")
 
 
@@ -124,6 +126,22 @@ def with_absolute_includes(arguments: list[str]) -> list[str]:
             changed.append(os.path.abspath(word))
         elif joined and os.path.exists(joined[2]):
             changed.append(joined[1] + os.path.abspath(joined[2]))
+        else:
+            changed.append(word)
+    return changed
+
+
+def with_plain_includes(arguments: list[str]) -> list[str]:
+    """Spell nvcc's `-isystem=x` and the like as `-isystem x`.
+
+    In the other spellings ccache does not see a path, and would take each job's work folder for a new command.
+    """
+    changed = []
+    for before, word in zip(["", *arguments], arguments):
+        option, _, path = word.partition("=")
+        option = _SHORT_INCLUDE.get(option, option)
+        if option in _SHORT_INCLUDE.values() and before not in _PASSED_ON:
+            changed += [option, path] if path else [option]
         else:
             changed.append(word)
     return changed

@@ -235,6 +235,8 @@ def _compile_again(settings: Settings, commands: list[tuple[str, list[str]]], mo
 
 def _mended(settings: Settings, compiler: str, words: list[str], source: str) -> tuple[list[str], bool]:
     """Return the arguments to use, and whether the file includes torch."""
+    if compiler == settings.nvcc:
+        words = flags.with_plain_includes(words)
     cuda = os.path.join(settings.work, "cuda")
     folders = (os.path.abspath(folder) for folder in flags.include_dirs(words))
     own = [folder for folder in folders if folder.startswith(settings.work) and not folder.startswith(cuda)]
