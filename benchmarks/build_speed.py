@@ -7,6 +7,7 @@ import shutil
 import statistics
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.bench import PROJECT, Bench, commit, row, timed
@@ -106,11 +107,9 @@ def other_checkout(bench, checkout):
     row(f"nerfacc, cold: {checkout.name}", f"{cold:.1f} s", f"GPU-checked: {run['gpu_checked']}", str(phases))
 
 
-def nerfacc(bench, baselines):
-    # First, since whatever is still on a cold disk matters least to the longest case.
-    if "plain" in baselines:
-        plain, _ = by_hand(bench, "plain", tuned=False)
-        row("nerfacc, plain pip", f"{plain:.1f} s")
+def nerfacc(bench):
+    """Return the seconds of a cold build, after timing it and the builds that can reuse it."""
+    bench.start_afresh("home-nerfacc")
     tree, _ = unpacked_nerfacc(bench, "repository")
     commit(tree)
     request = [tree, "--arch", ARCH, *CHECK, "--env"]
@@ -118,8 +117,6 @@ def nerfacc(bench, baselines):
     with Phases(bench.folder) as phases:
         cold, run = bench.submit(*request, first)
     row("nerfacc, cold: hpcbuild", f"{cold:.1f} s", f"GPU-checked: {run['gpu_checked']}", str(phases))
-    if "plain" in baselines:
-        row("nerfacc, cold: hpcbuild against plain pip", f"{plain / cold:.2f}x faster")
     store_hit(bench, request)
     with open(tree / "nerfacc/__init__.py", "a") as module:
         module.write("\n# A change to Python only.\n")
@@ -127,14 +124,18 @@ def nerfacc(bench, baselines):
     warm, run = bench.submit(*request, first)
     again = run["files"]["done"] - run["files"]["from_cache"]
     row("a commit that changes only Python", f"{warm:.1f} s", f"{cold / warm:.1f}x", f"recompiled: {again}")
-    if "tuned" in baselines:
-        tuned, phases = by_hand(bench, "tuned", tuned=True)
-        row(
-            "nerfacc, hand-tuned build, install and check",
-            f"{tuned:.1f} s",
-            f"hpcbuild is {tuned / cold:.2f}x faster",
-            str(phases),
-        )
+    return cold
+
+
+def nerfacc_tuned(bench, cold):
+    seconds, phases = by_hand(bench, "tuned", tuned=True)
+    faster = f"hpcbuild is {seconds / cold:.2f}x faster"
+    row("nerfacc, hand-tuned build, install and check", f"{seconds:.1f} s", faster, str(phases))
+
+
+def nerfacc_by_pip(bench, cold):
+    seconds, _ = by_hand(bench, "plain", tuned=False)
+    row("nerfacc, plain pip", f"{seconds:.1f} s", f"hpcbuild is {seconds / cold:.2f}x faster")
 
 
 def causal_conv1d_by_pip(bench):
@@ -154,20 +155,24 @@ def causal_conv1d(bench):
     return seconds
 
 
-def architectures(bench, weight):
+def stand_in(bench, weight, with_four):
     origin = standin.create(bench.folder / "upstream", weight=weight)
-    four = sorted({ARCH, *[arch for arch in (75, 80, 86, 89) if arch != ARCH][:3]})
 
     def cold(name, *options):
         bench.start_afresh(f"home-{name}")
-        return bench.submit("--source", origin.url, *options, *CHECK, "--env", bench.new_env(name))[0]
+        env = bench.new_env(name)
+        with Phases(bench.folder) as phases:
+            seconds, _ = bench.submit("--source", origin.url, *options, *CHECK, "--env", env)
+        return seconds, str(phases)
 
-    alone = cold("one", f"--arch={ARCH}", "--no-cmake")
-    row("the stand-in, one architecture", f"{alone:.1f} s")
-    plain = cold("plain", f"--arch={ARCH}", "--no-cmake", "--plain-compile")
-    row("the same with --plain-compile", f"{plain:.1f} s", f"{plain / alone:.2f}x as long")
-    together = cold("four", *(f"--arch={arch}" for arch in four))
-    row("the stand-in, four architectures and cmake", f"{together:.1f} s", f"{together / alone:.2f}x")
+    alone, phases = cold("one", f"--arch={ARCH}", "--no-cmake")
+    row("the stand-in, one architecture", f"{alone:.1f} s", phases)
+    plain, phases = cold("plain-compile", f"--arch={ARCH}", "--no-cmake", "--plain-compile")
+    row("the same with --plain-compile", f"{plain:.1f} s", f"{plain / alone:.2f}x as long", phases)
+    if with_four:
+        four = sorted({ARCH, *[arch for arch in (75, 80, 86, 89) if arch != ARCH][:3]})
+        together, _ = cold("four", *(f"--arch={arch}" for arch in four))
+        row("the stand-in, four architectures and cmake", f"{together:.1f} s", f"{together / alone:.2f}x")
 
 
 def torch_change(bench, other_python):
@@ -197,7 +202,12 @@ def main():
         "--skip",
         action="append",
         default=[],
-        choices=["nerfacc", "tuned", "plain", "stand-in", "causal-conv1d"],
+        choices=["nerfacc", "tuned", "plain", "stand-in", "four-architectures", "causal-conv1d"],
+    )
+    parser.add_argument(
+        "--overlap",
+        action="store_true",
+        help="save time on many cores: while pip builds causal-conv1d on four, time the cases that use about one",
     )
     options = parser.parse_args()
     os.chdir(PROJECT)
@@ -209,15 +219,20 @@ def main():
         if options.other_torch_python:
             torch_change(bench, options.other_torch_python)
         if "stand-in" not in options.skip:
-            architectures(bench, options.weight)
-        if "causal-conv1d" not in options.skip:
-            ratio = causal_conv1d_by_pip(bench) / causal_conv1d(bench)
-            row("causal-conv1d, cold: hpcbuild against pip", f"{ratio:.2f}x faster")
+            stand_in(bench, options.weight, "four-architectures" not in options.skip)
         if options.against:
             other_checkout(bench, options.against.absolute())
-        if "nerfacc" not in options.skip:
-            bench.start_afresh("home-nerfacc")
-            nerfacc(bench, {"tuned", "plain"} - set(options.skip))
+        cold = None if "nerfacc" in options.skip else nerfacc(bench)
+        if cold and "tuned" not in options.skip:
+            nerfacc_tuned(bench, cold)
+        with ThreadPoolExecutor(3 if options.overlap else 1) as pool:
+            causal = [] if "causal-conv1d" in options.skip else [causal_conv1d_by_pip, causal_conv1d]
+            cases = [pool.submit(case, bench) for case in causal]
+            if cold and "plain" not in options.skip:
+                cases.append(pool.submit(nerfacc_by_pip, bench, cold))
+        seconds = [case.result() for case in cases]
+        if causal:
+            row("causal-conv1d, cold: hpcbuild against pip", f"{seconds[0] / seconds[1]:.2f}x faster")
 
 
 if __name__ == "__main__":
