@@ -8,6 +8,7 @@ import statistics
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from benchmarks.bench import PROJECT, Bench, commit, row, timed
@@ -188,6 +189,15 @@ def torch_change(bench, other_python):
     )
 
 
+def run_cases(bench, cases, overlap):
+    """Run the cases side by side or in turn, and return each one's result."""
+    if not overlap:
+        return {case: case(bench) for case in cases}
+    with ThreadPoolExecutor() as pool:
+        running = {case: pool.submit(case, bench) for case in cases}
+    return {case: future.result() for case, future in running.items()}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -225,14 +235,13 @@ def main():
         cold = None if "nerfacc" in options.skip else nerfacc(bench)
         if cold and "tuned" not in options.skip:
             nerfacc_tuned(bench, cold)
-        with ThreadPoolExecutor(3 if options.overlap else 1) as pool:
-            causal = [] if "causal-conv1d" in options.skip else [causal_conv1d_by_pip, causal_conv1d]
-            cases = [pool.submit(case, bench) for case in causal]
-            if cold and "plain" not in options.skip:
-                cases.append(pool.submit(nerfacc_by_pip, bench, cold))
-        seconds = [case.result() for case in cases]
-        if causal:
-            row("causal-conv1d, cold: hpcbuild against pip", f"{seconds[0] / seconds[1]:.2f}x faster")
+        cases = [] if "causal-conv1d" in options.skip else [causal_conv1d_by_pip, causal_conv1d]
+        if cold and "plain" not in options.skip:
+            cases.append(partial(nerfacc_by_pip, cold=cold))
+        seconds = run_cases(bench, cases, options.overlap)
+        if causal_conv1d in seconds:
+            ratio = seconds[causal_conv1d_by_pip] / seconds[causal_conv1d]
+            row("causal-conv1d, cold: hpcbuild against pip", f"{ratio:.2f}x faster")
 
 
 if __name__ == "__main__":
