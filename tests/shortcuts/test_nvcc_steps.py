@@ -26,6 +26,7 @@ namespace { template <class T> __global__ void fill(T* out) { out[threadIdx.x] *
 template <class T> void start(T* out) { fill<<<1, 1>>>(out); }
 template void start(float*);
 """
+COUNTING = """sh -c 'echo >>ran; exec "$@"' sh"""
 TWO_GPUS = ["-gencode=arch=compute_80,code=sm_80", "-gencode=arch=compute_86,code=[sm_86,compute_86]"]
 
 
@@ -117,7 +118,7 @@ def test_a_replay_leaves_a_share_of_the_idle_cores_to_another_file(command, tmp_
 def test_no_step_runs_twice_for_a_file_of_templates(command, tmp_path):
     (tmp_path / "kernel.cu").write_text(ONLY_TEMPLATES)
     plan = nvcc_steps.plan(command, str(tmp_path / "steps"))
-    counted = [[step._replace(line=f"echo >>ran; {step.line}") for step in chain] for chain in plan.chains]
+    counted = [[step._replace(line=f"{COUNTING} {step.line}") for step in chain] for chain in plan.chains]
     assert nvcc_steps.Replay(plan._replace(chains=counted), "_an_id", None).run(workers=3)
     assert len(plan.chains) == 3 and len((tmp_path / "ran").read_text()) == sum(map(len, plan.chains))
 

@@ -4,10 +4,16 @@ from __future__ import annotations
 
 import os
 import re
+import subprocess
 
 from ..core.inputs import SYSTEM_FOLDERS, is_below
 from . import compiler_inputs, flags
 from .settings import Settings
+
+
+def binutil(cxx: str, name: str) -> str:
+    """Return the program of that name, such as `ld` or `nm`, which goes with the compiler."""
+    return os.fsdecode(subprocess.run([cxx, f"-print-prog-name={name}"], capture_output=True).stdout.strip())
 
 
 def for_compiler(compiler: str, arguments: list[str]) -> list[str]:

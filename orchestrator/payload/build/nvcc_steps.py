@@ -11,6 +11,7 @@ import os
 import re
 import shlex
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Callable, NamedTuple
@@ -48,6 +49,15 @@ class Plan(NamedTuple):
     @property
     def preprocessed(self) -> list[str]:
         return [chain[0].files[-1] for chain in self.chains]
+
+    @property
+    def ptx_files(self) -> list[str]:
+        steps = [step for chain in self.chains for step in chain if step.kind == "cicc"]
+        return [file for step in steps for file in step.files if file.endswith(".ptx")]
+
+    def without_preprocessing(self) -> Plan:
+        """Return the plan for when its preprocessed files are there already."""
+        return self._replace(chains=[[first._replace(line="true"), *rest] for first, *rest in self.chains])
 
 
 def plan(command: list[str], folder: str) -> Plan | None:
@@ -121,28 +131,42 @@ class Replay:
 
         A long run of ptxas gets a thread for each slot in its share of `idle`.
         """
-        self._plan = plan
-        self._module_id = module_id
+        self.plan = plan
+        self.module_id = module_id
         self._after_preprocessing = after_preprocessing
         self._idle = idle
         self._has_failed = False
         self._messages: dict[str, bytes] = {}
+        self._started: list[tuple[Step, subprocess.Popen[bytes]]] = []
+        self._starting = threading.Lock()
 
     def run(self, workers: int) -> bool:
         """Run all the steps, at most `workers` at once, and return whether they succeeded."""
         # In nvcc, the other front ends wait for the first to make up the module's id. They cannot each make
         # their own: in a file that has only templates, it holds the process's number.
-        for chain in self._plan.chains:
-            Path(str(chain[1].module_id_file)).write_text(self._module_id)
+        for chain in self.plan.chains:
+            Path(str(chain[1].module_id_file)).write_text(self.module_id)
         with ThreadPoolExecutor(workers) as pool:
-            list(pool.map(self._run_chain, self._plan.chains))
-        self._run_steps(self._plan.last)
+            list(pool.map(self._run_chain, self.plan.chains))
+        self._run_steps(self.plan.last)
         return not self._has_failed
+
+    def stop(self) -> None:
+        """End the steps that are running, and start no more. `run` then returns False."""
+        with self._starting:
+            self._has_failed = True
+            for _, process in self._started:
+                process.kill()
+
+    @property
+    def is_preprocessed(self) -> bool:
+        """Whether all the preprocessed files are final."""
+        return sum(step.kind in ("cudafe++", "cicc") for step, _ in self._started) == len(self.plan.chains)
 
     @property
     def messages(self) -> bytes:
         """What the steps printed, in the plan's order."""
-        steps = [step for chain in [*self._plan.chains, self._plan.last] for step in chain]
+        steps = [step for chain in [*self.plan.chains, self.plan.last] for step in chain]
         return b"".join(self._messages.get(step.line, b"") for step in steps)
 
     def _run_chain(self, chain: list[Step]) -> None:
@@ -153,7 +177,7 @@ class Replay:
         self._run_steps(steps)
 
     def _run_steps(self, steps: list[Step]) -> None:
-        variables = {**os.environ, **self._plan.variables}
+        variables = {**os.environ, **self.plan.variables}
         with contextlib.ExitStack() as claim:
             # Or else the first file to reach ptxas takes every core, and the next holds up the build.
             if self._idle and any(step.kind == "ptxas" for step in steps):
@@ -166,10 +190,20 @@ class Replay:
                     if self._idle and _gains_from_threads(step, variables):
                         line += f" --split-compile {1 + self._idle.take_share(held)}"
                         claim.close()
-                    done = subprocess.run(["/bin/sh", "-c", line], env=variables, stderr=subprocess.PIPE)
-                self._messages[step.line] = done.stderr
-                if done.returncode:
-                    self._has_failed = True
+                    self._run_step(step, line, variables)
+
+    def _run_step(self, step: Step, line: str, variables: dict[str, str]) -> None:
+        with self._starting:
+            if self._has_failed:
+                return
+            # With `exec`, it is the step that `stop` ends, and not just its shell.
+            process = subprocess.Popen(
+                ["/bin/sh", "-c", f"exec {line}"], env=variables, stderr=subprocess.PIPE
+            )
+            self._started.append((step, process))
+        _, self._messages[step.line] = process.communicate()
+        if process.returncode:
+            self._has_failed = True
 
 
 def _gains_from_threads(step: Step, variables: dict[str, str]) -> bool:

@@ -1,4 +1,4 @@
-"""`python PAYLOAD shortcuts WORK COMPILER ARGUMENT...`: compile one file with lean headers, or with steps overlapped.
+"""`python PAYLOAD shortcuts WORK COMPILER ARGUMENT...`: compile one file lean, overlapped or in shards.
 
 It runs behind ccache, which sees the command and the headers as they were written. If it fails, for whatever
 reason, the launcher runs the compiler itself.
@@ -13,10 +13,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import flags, nvcc_steps, slots
+from . import flags, linking, nvcc_steps, slots, ways
 from .lean import preprocessed
 from .lean.trimming import LEFT_OUT
 from .settings import Settings
+from .shards.sharding import Race
 from .ways import Shortcuts
 
 
@@ -54,22 +55,32 @@ def _with_gcc(settings: Settings, command: list[str], folder: str) -> bool:
 
 def _with_nvcc(settings: Settings, shortcuts: Shortcuts, command: list[str], folder: str) -> bool:
     guard = ["-Xcompiler=-Werror=delete-incomplete"] if shortcuts.lean else []
-    plan = nvcc_steps.plan([*flags.without_dependency_options(command), *guard], folder)
+    compile_only = [*flags.without_dependency_options(command), *guard]
+    plan = nvcc_steps.plan(compile_only, folder)
     if plan is None:
         print("not every step of this nvcc is known", file=sys.stderr)
         return False
     trimming = (lambda path: _trimming(settings, path)) if shortcuts.lean else None
-    replay = nvcc_steps.Replay(
-        plan,
-        nvcc_steps.module_id(command),
-        trimming,
-        slots.IdleSlots(settings.slot_name, settings.slots),
-    )
-    is_compiled = replay.run(shortcuts.workers)
-    sys.stderr.buffer.write(replay.messages)
+    idle = slots.IdleSlots(settings.slot_name, settings.slots)
+    whole = nvcc_steps.Replay(plan, nvcc_steps.module_id(command), trimming, idle)
+    race = Race(whole, compile_only, settings.cxx, folder, idle)
+    is_compiled = race.run(shortcuts.workers)
+    sys.stderr.buffer.write(race.messages)
     if is_compiled:
         _write_dependency_list(command, plan.preprocessed)
+        _note_outcome(settings, command, race)
     return is_compiled
+
+
+def _note_outcome(settings: Settings, command: list[str], race: Race) -> None:
+    mark = ways.sharded_mark(settings, command)
+    if race.is_sharded:
+        mark.touch()
+    elif mark.exists():  # From an earlier compile to the same object.
+        mark.unlink()
+    if race.objection:
+        place = ways.reason_file(settings, str(flags.compiled_source(command)))
+        place.write_bytes(os.fsencode(f"The file was compiled whole, not in shards: {race.objection}\n"))
 
 
 def _write_dependency_list(command: list[str], preprocessed_files: list[str]) -> None:
@@ -95,10 +106,8 @@ def _lacks_a_function(settings: Settings, output: str, folder: str) -> bool:
     """Return whether the object calls a function that was left out. A shared library would link all the same."""
     lists = Path(folder).glob(f"*{LEFT_OUT}")
     left_out = set.intersection(*(set(path.read_text("latin-1").splitlines()) for path in lists))
-    nm = subprocess.run([settings.cxx, "-print-prog-name=nm"], capture_output=True).stdout.strip()
-    listed = subprocess.run(
-        [nm, b"--undefined-only", b"--demangle", os.fsencode(output)], capture_output=True
-    )
+    nm = linking.binutil(settings.cxx, "nm")
+    listed = subprocess.run([nm, "--undefined-only", "--demangle", output], capture_output=True)
     if listed.returncode or b"plugin" in listed.stderr:
         print("nm cannot list the object's symbols", file=sys.stderr)
         return True

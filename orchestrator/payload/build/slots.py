@@ -29,15 +29,23 @@ class IdleSlots(NamedTuple):
     name: str
     total: int
 
+    def available(self) -> int:
+        """Return how many slots are free, or 0 if somebody waits for one."""
+        if _is_any_taken(f"{self.name}-waiting", range(HIGHEST_RANK + 1)):
+            return 0
+        return self.total - _count_taken(self.name, self.total)
+
+    def take_one(self, held: contextlib.ExitStack) -> bool:
+        """Take a slot if one is idle, until `held` is closed."""
+        return self.available() > 0 and take(held, self.name, range(self.total))
+
     def claim(self, held: contextlib.ExitStack) -> None:
         """Have a share left for later, until `held` is closed."""
         take(held, f"{self.name}-claim", range(self.total))
 
     def take_share(self, held: contextlib.ExitStack) -> int:
         """Take one claim's share unless somebody waits for a slot, and return how many slots that is."""
-        if _is_any_taken(f"{self.name}-waiting", range(HIGHEST_RANK + 1)):
-            return 0
-        idle = self.total - _count_taken(self.name, self.total)
+        idle = self.available()
         claims = max(1, _count_taken(f"{self.name}-claim", self.total))
         return sum(take(held, self.name, range(self.total)) for _ in range(math.ceil(idle / claims)))
 

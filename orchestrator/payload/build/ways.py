@@ -20,8 +20,6 @@ AS_WRITTEN, FELL_BACK, CACHED = "as-written", "fell-back", "cached"
 _VARIABLE = "HPCBUILD_SHORTCUTS"
 # With these, nvcc's intermediate files or its own messages are part of what was asked for.
 _WANTS_NVCC_ITSELF = {"keep", "save-temps", "time", "v", "verbose", "dryrun", "optf", "options-file"}
-# In relocatable GPU code, a function that is missing shows only when the device code is linked.
-_RELOCATABLE = {"dc", "device-c", "rdc", "relocatable-device-code"}
 
 
 class Shortcuts(NamedTuple):
@@ -37,10 +35,10 @@ class Shortcuts(NamedTuple):
     def as_variables(self) -> dict[str, str]:
         return {_VARIABLE: f"{self.lean:d} {self.workers}"}
 
-    @property
-    def way(self) -> str:
-        """Its name in a run's record."""
-        return "+".join(name for name, on in (("lean", self.lean), ("overlapped", self.workers > 1)) if on)
+    def way(self, is_sharded: bool) -> str:
+        """Return its name in a run's record."""
+        taken = {"lean": self.lean, "overlapped": self.workers > 1, "sharded": is_sharded}
+        return "+".join(name for name, is_taken in taken.items() if is_taken)
 
 
 def allows_shortcuts(settings: Settings, compiler: str, words: list[str], source: str) -> bool:
@@ -57,13 +55,25 @@ def allows_shortcuts(settings: Settings, compiler: str, words: list[str], source
 
 def choose(words: list[str], uses_torch: bool, threads: int) -> Shortcuts | None:
     """Return the shortcuts that would save time, if any."""
-    lean = uses_torch and flags.option_names(words).isdisjoint(_RELOCATABLE)
+    # In relocatable GPU code, a function that is missing shows only when the device code is linked.
+    lean = uses_torch and not flags.is_relocatable(words)
     return Shortcuts(lean, threads) if lean or threads > 1 else None
+
+
+def sharded_mark(settings: Settings, words: list[str]) -> Path:
+    """Return the file that exists if the command's object was made from shards."""
+    output = os.path.realpath(str(flags.output(words)))
+    return Path(settings.work, "tmp", f"sharded-{files.digest(output)[:32]}")
+
+
+def reason_file(settings: Settings, source: str) -> Path:
+    """Return the file, beside the log, that says why a shortcut does not suit `source`."""
+    return Path(settings.log).with_name(f"{os.path.basename(source)}.shortcuts.txt")
 
 
 def tell_of_fallback(settings: Settings, source: str, errors: bytes) -> None:
     """Say in the log that a file is compiled again. Its errors go elsewhere, since they fail no build."""
-    place = Path(settings.log).with_name(f"{os.path.basename(source)}.shortcuts.txt")
+    place = reason_file(settings, source)
     place.write_bytes(errors)
     name = os.path.basename(source)
     print(f"hpcbuild: {name} is compiled again, as written. The reason is in {place}", flush=True)
