@@ -12,16 +12,28 @@ from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[1]
 _PR_SET_CHILD_SUBREAPER = 36
+_TIMED_OUT = 124
 
 
 def timed(*command, env=None, cwd=None, status=0):
     """Seconds, and what it printed on stdout."""
-    begun = time.perf_counter()
-    done = subprocess.run([str(word) for word in command], env=env, cwd=cwd, capture_output=True, text=True)
-    seconds = time.perf_counter() - begun
-    if done.returncode != status:
-        sys.exit(f"{command} ended with {done.returncode}:\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}")
+    seconds, done = _run(command, [status], env=env, cwd=cwd)
     return seconds, done.stdout
+
+
+def timed_within(limit, *command, env=None):
+    """Seconds, and whether it finished before it was stopped at `limit`. A limit of 0 is none."""
+    seconds, done = _run(["timeout", limit, *command], [0, _TIMED_OUT], env=env)
+    return seconds, done.returncode == 0
+
+
+def _run(command, statuses, **options):
+    begun = time.perf_counter()
+    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, **options)
+    seconds = time.perf_counter() - begun
+    if done.returncode not in statuses:
+        sys.exit(f"{command} ended with {done.returncode}:\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}")
+    return seconds, done
 
 
 def adopt_jobs():

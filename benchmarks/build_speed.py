@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from benchmarks.bench import PROJECT, Bench, commit, row, timed
+from benchmarks.bench import PROJECT, Bench, commit, row, timed, timed_within
 from benchmarks.phases import Phases
 from orchestrator.config.catalog import find_recipe
 from orchestrator.config.request import Wanted
@@ -139,20 +139,23 @@ def nerfacc_by_pip(bench, cold):
     row("nerfacc, plain pip", f"{seconds:.1f} s", f"hpcbuild is {seconds / cold:.2f}x faster")
 
 
-def causal_conv1d_by_pip(bench):
-    """It compiles nine architectures of its own choice, whatever is asked."""
+def causal_conv1d_by_pip(bench, limit):
+    """Return pip's seconds, and whether it finished. It compiles nine architectures, whatever is asked."""
     tree, python = unpacked(bench, "own-source", CAUSAL_CONV1D), bench.new_env("own") / "bin/python"
     variables = {**variables_by_hand(bench), "CAUSAL_CONV1D_FORCE_BUILD": "TRUE"}
-    seconds, _ = timed(python, "-m", "pip", "install", "--no-build-isolation", tree, env=variables)
-    row("causal-conv1d, pip with its own architectures", f"{seconds:.1f} s")
-    return seconds
+    install = [python, "-m", "pip", "install", "--no-build-isolation", tree]
+    seconds, is_finished = timed_within(limit, *install, env=variables)
+    ending = "finished" if is_finished else "stopped unfinished"
+    row("causal-conv1d, pip with its own architectures", f"{seconds:.1f} s", ending)
+    return seconds, is_finished
 
 
 def causal_conv1d(bench):
     bench.start_afresh("home-causal-conv1d")
     env = bench.new_env("one-architecture")
     seconds, run = bench.submit(CAUSAL_CONV1D, "--arch", ARCH, *CHECK, "--env", env)
-    row("causal-conv1d, cold: hpcbuild", f"{seconds:.1f} s", f"GPU-checked: {run['gpu_checked']}")
+    ways = ", ".join(f"{len(names)} {way}" for way, names in run["ways"].items())
+    row("causal-conv1d, cold: hpcbuild", f"{seconds:.1f} s", f"GPU-checked: {run['gpu_checked']}", ways)
     return seconds
 
 
@@ -219,6 +222,13 @@ def main():
         action="store_true",
         help="save time on many cores: while pip builds causal-conv1d on four, time the cases that use about one",
     )
+    parser.add_argument(
+        "--pip-limit",
+        type=int,
+        default=0,
+        metavar="SECONDS",
+        help="stop pip's build of causal-conv1d after this long, which gives a lower bound",
+    )
     options = parser.parse_args()
     os.chdir(PROJECT)
     print(f"{CORES} cores, {GPUS[0].name if GPUS else 'no GPU, so no GPU check'}, sm_{ARCH}", flush=True)
@@ -235,13 +245,15 @@ def main():
         cold = None if "nerfacc" in options.skip else nerfacc(bench)
         if cold and "tuned" not in options.skip:
             nerfacc_tuned(bench, cold)
-        cases = [] if "causal-conv1d" in options.skip else [causal_conv1d_by_pip, causal_conv1d]
+        by_pip = partial(causal_conv1d_by_pip, limit=options.pip_limit)
+        cases = [] if "causal-conv1d" in options.skip else [causal_conv1d, by_pip]
         if cold and "plain" not in options.skip:
             cases.append(partial(nerfacc_by_pip, cold=cold))
-        seconds = run_cases(bench, cases, options.overlap)
-        if causal_conv1d in seconds:
-            ratio = seconds[causal_conv1d_by_pip] / seconds[causal_conv1d]
-            row("causal-conv1d, cold: hpcbuild against pip", f"{ratio:.2f}x faster")
+        results = run_cases(bench, cases, options.overlap)
+        if causal_conv1d in results:
+            pip_seconds, is_finished = results[by_pip]
+            ratio = f"{pip_seconds / results[causal_conv1d]:.2f}x faster"
+            row("causal-conv1d, cold: hpcbuild against pip", ratio if is_finished else f"over {ratio}")
 
 
 if __name__ == "__main__":
