@@ -31,6 +31,7 @@ PACKAGES = [
     "sam2==1.1.0",
     "chamferdist==1.0.3",
     "spatial-correlation-sampler==0.5.0",
+    "causal-conv1d==1.7.0",
 ]
 # Some tests draw their inputs without a seed.
 _SEEDING = "import torch\n\ndef pytest_runtest_setup():\n    torch.manual_seed(0)\n"
@@ -47,20 +48,29 @@ class Result:
     """How each of the release's own tests ended."""
 
 
-def kernels_in(env):
+def kernels_in(library):
+    """Count the digests of a library's kernels."""
     digests = Counter()
-    for library in env.glob("lib/python3*/site-packages/**/*.so"):
-        if "nvidia" in library.parts or not fatbin.architectures(library):
-            continue
+    # cuobjdump names a cubin after its source. Shards, or sources of one name, would overwrite each other's.
+    for container in filter(fatbin.architectures_in, fatbin.containers(library)):
         with tempfile.TemporaryDirectory() as folder:
-            timed("cuobjdump", "--extract-elf", "all", library, cwd=folder)
-            for cubin in Path(folder).iterdir():
-                with open(cubin, "rb") as stream:
-                    code = (
-                        each for each in ELFFile(stream).iter_sections() if each.name.startswith(".text.")
-                    )
-                    digests.update(hashlib.sha256(each.data()).digest() for each in code)
+            Path(folder, "one.fatbin").write_bytes(container)
+            timed("cuobjdump", "--extract-elf", "all", "one.fatbin", cwd=folder)
+            for cubin in Path(folder).glob("*.cubin"):
+                digests.update(hashlib.sha256(code).digest() for code in machine_code(cubin))
     return digests
+
+
+def machine_code(cubin):
+    with open(cubin, "rb") as stream:
+        return [each.data() for each in ELFFile(stream).iter_sections() if each.name.startswith(".text.")]
+
+
+def installed_kernels(env):
+    libraries = [
+        each for each in env.glob("lib/python3*/site-packages/**/*.so") if "nvidia" not in each.parts
+    ]
+    return sum(map(kernels_in, libraries), Counter())
 
 
 def own_tests(bench, requirement, env):
@@ -89,7 +99,8 @@ def build(bench, requirement, *options):
     seconds, run = bench.submit(requirement, "--arch", ARCH, *CHECK, *check, "--env", env, *options)
     ways = Counter({way: len(names) for way, names in run["ways"].items()})
     used = cpu_seconds() - before
-    return Result(seconds, used, ways, kernels_in(env), own_tests(bench, requirement, env) if GPUS else {})
+    tests = own_tests(bench, requirement, env) if GPUS else {}
+    return Result(seconds, used, ways, installed_kernels(env), tests)
 
 
 def compare(bench, requirement):
