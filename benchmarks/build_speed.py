@@ -220,7 +220,7 @@ def main():
     parser.add_argument(
         "--overlap",
         action="store_true",
-        help="save time on many cores: while pip builds causal-conv1d on four, time the cases that use about one",
+        help="save time on many cores: while pip builds causal-conv1d on four, time its nerfacc on another",
     )
     parser.add_argument(
         "--pip-limit",
@@ -245,14 +245,16 @@ def main():
         cold = None if "nerfacc" in options.skip else nerfacc(bench)
         if cold and "tuned" not in options.skip:
             nerfacc_tuned(bench, cold)
+        # Its shards take every core, so beside it a baseline would seem slower than it is.
+        sharded = None if "causal-conv1d" in options.skip else causal_conv1d(bench)
         by_pip = partial(causal_conv1d_by_pip, limit=options.pip_limit)
-        cases = [] if "causal-conv1d" in options.skip else [causal_conv1d, by_pip]
+        cases = [by_pip] if sharded else []
         if cold and "plain" not in options.skip:
             cases.append(partial(nerfacc_by_pip, cold=cold))
         results = run_cases(bench, cases, options.overlap)
-        if causal_conv1d in results:
+        if sharded:
             pip_seconds, is_finished = results[by_pip]
-            ratio = f"{pip_seconds / results[causal_conv1d]:.2f}x faster"
+            ratio = f"{pip_seconds / sharded:.2f}x faster"
             row("causal-conv1d, cold: hpcbuild against pip", ratio if is_finished else f"over {ratio}")
 
 
