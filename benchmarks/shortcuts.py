@@ -16,12 +16,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
-from elftools.elf.elffile import ELFFile
-
 from benchmarks.bench import Bench, adopt_jobs, cpu_seconds, row, timed
 from benchmarks.build_speed import ARCH, CHECK, CORES, GPUS, unpacked, warm_compilers
 from benchmarks.gauntlet.releases import RELEASES
 from orchestrator.payload.core import fatbin
+from tests.beds.cubins import machine_code
 
 PACKAGES = [
     "nerfacc==0.5.3",
@@ -57,13 +56,8 @@ def kernels_in(library):
             Path(folder, "one.fatbin").write_bytes(container)
             timed("cuobjdump", "--extract-elf", "all", "one.fatbin", cwd=folder)
             for cubin in Path(folder).glob("*.cubin"):
-                digests.update(hashlib.sha256(code).digest() for code in machine_code(cubin))
+                digests.update(hashlib.sha256(code).digest() for _, code in machine_code(cubin))
     return digests
-
-
-def machine_code(cubin):
-    with open(cubin, "rb") as stream:
-        return [each.data() for each in ELFFile(stream).iter_sections() if each.name.startswith(".text.")]
 
 
 def installed_kernels(env):

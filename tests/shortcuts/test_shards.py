@@ -7,7 +7,6 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from elftools.elf.elffile import ELFFile
 
 from orchestrator.payload.build import nvcc_steps, shortcuts, slots, ways
 from orchestrator.payload.build.settings import Settings
@@ -15,6 +14,7 @@ from orchestrator.payload.build.shards.instantiations import Instantiations
 from orchestrator.payload.build.shards.sharding import Race
 from orchestrator.payload.core import fatbin
 from tests.beds import stacks
+from tests.beds.cubins import machine_code
 from tests.beds.machine import require, sh, wait_for
 
 TEMPLATES = """
@@ -50,12 +50,7 @@ def held_back(plan):
 
 
 def kernels_in(cubins):
-    found = []
-    for cubin in cubins:
-        with open(cubin, "rb") as stream:
-            sections = ELFFile(stream).iter_sections()
-            found += [(each.name, each.data()) for each in sections if each.name.startswith(".text.")]
-    return sorted(found)
+    return sorted(kernel for cubin in cubins for kernel in machine_code(cubin))
 
 
 class Bed:
