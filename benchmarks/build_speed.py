@@ -139,15 +139,16 @@ def nerfacc_by_pip(bench, cold):
     row("nerfacc, plain pip", f"{seconds:.1f} s", f"hpcbuild is {seconds / cold:.2f}x faster")
 
 
-def causal_conv1d_by_pip(bench, limit):
-    """Return pip's seconds, and whether it finished. It compiles nine architectures, whatever is asked."""
+def causal_conv1d_by_pip(bench, cold, limit):
+    """Time pip against hpcbuild's `cold` seconds. It compiles nine architectures, whatever is asked."""
     tree, python = unpacked(bench, "own-source", CAUSAL_CONV1D), bench.new_env("own") / "bin/python"
     variables = {**variables_by_hand(bench), "CAUSAL_CONV1D_FORCE_BUILD": "TRUE"}
     install = [python, "-m", "pip", "install", "--no-build-isolation", tree]
     seconds, is_finished = timed_within(limit, *install, env=variables)
     ending = "finished" if is_finished else "stopped unfinished"
     row("causal-conv1d, pip with its own architectures", f"{seconds:.1f} s", ending)
-    return seconds, is_finished
+    ratio = f"{seconds / cold:.2f}x faster"
+    row("causal-conv1d, cold: hpcbuild against pip", ratio if is_finished else f"over {ratio}")
 
 
 def causal_conv1d(bench):
@@ -193,12 +194,15 @@ def torch_change(bench, other_python):
 
 
 def run_cases(bench, cases, overlap):
-    """Run the cases side by side or in turn, and return each one's result."""
-    if not overlap:
-        return {case: case(bench) for case in cases}
-    with ThreadPoolExecutor() as pool:
-        running = {case: pool.submit(case, bench) for case in cases}
-    return {case: future.result() for case, future in running.items()}
+    """Run the cases side by side or in turn."""
+    if overlap:
+        with ThreadPoolExecutor() as pool:
+            running = [pool.submit(case, bench) for case in cases]
+        for future in running:
+            future.result()
+    else:
+        for case in cases:
+            case(bench)
 
 
 def main():
@@ -245,17 +249,14 @@ def main():
         cold = None if "nerfacc" in options.skip else nerfacc(bench)
         if cold and "tuned" not in options.skip:
             nerfacc_tuned(bench, cold)
-        # Its shards take every core, so beside it a baseline would seem slower than it is.
-        sharded = None if "causal-conv1d" in options.skip else causal_conv1d(bench)
-        by_pip = partial(causal_conv1d_by_pip, limit=options.pip_limit)
-        cases = [by_pip] if sharded else []
+        cases = []
+        if "causal-conv1d" not in options.skip:
+            # Its shards take every core, so beside it a baseline would seem slower than it is.
+            alone = causal_conv1d(bench)
+            cases.append(partial(causal_conv1d_by_pip, cold=alone, limit=options.pip_limit))
         if cold and "plain" not in options.skip:
             cases.append(partial(nerfacc_by_pip, cold=cold))
-        results = run_cases(bench, cases, options.overlap)
-        if sharded:
-            pip_seconds, is_finished = results[by_pip]
-            ratio = f"{pip_seconds / sharded:.2f}x faster"
-            row("causal-conv1d, cold: hpcbuild against pip", ratio if is_finished else f"over {ratio}")
+        run_cases(bench, cases, options.overlap)
 
 
 if __name__ == "__main__":
