@@ -139,12 +139,12 @@ def nerfacc_by_pip(bench, cold):
     row("nerfacc, plain pip", f"{seconds:.1f} s", f"hpcbuild is {seconds / cold:.2f}x faster")
 
 
-def causal_conv1d_by_pip(bench, cold, limit):
+def causal_conv1d_by_pip(bench, cold, stop_ratio):
     """Time pip against hpcbuild's `cold` seconds. It compiles nine architectures, whatever is asked."""
     tree, python = unpacked(bench, "own-source", CAUSAL_CONV1D), bench.new_env("own") / "bin/python"
     variables = {**variables_by_hand(bench), "CAUSAL_CONV1D_FORCE_BUILD": "TRUE"}
     install = [python, "-m", "pip", "install", "--no-build-isolation", tree]
-    seconds, is_finished = timed_within(limit, *install, env=variables)
+    seconds, is_finished = timed_within(cold * stop_ratio, *install, env=variables)
     ending = "finished" if is_finished else "stopped unfinished"
     row("causal-conv1d, pip with its own architectures", f"{seconds:.1f} s", ending)
     ratio = f"{seconds / cold:.2f}x faster"
@@ -227,11 +227,11 @@ def main():
         help="save time on many cores: while pip builds causal-conv1d on four, time its nerfacc on another",
     )
     parser.add_argument(
-        "--pip-limit",
-        type=int,
+        "--stop-pip-at",
+        type=float,
         default=0,
-        metavar="SECONDS",
-        help="stop pip's build of causal-conv1d after this long, which gives a lower bound",
+        metavar="RATIO",
+        help="stop pip's build of causal-conv1d at this many times hpcbuild's time, which gives a lower bound",
     )
     options = parser.parse_args()
     os.chdir(PROJECT)
@@ -253,7 +253,7 @@ def main():
         if "causal-conv1d" not in options.skip:
             # Its shards take every core, so beside it a baseline would seem slower than it is.
             alone = causal_conv1d(bench)
-            cases.append(partial(causal_conv1d_by_pip, cold=alone, limit=options.pip_limit))
+            cases.append(partial(causal_conv1d_by_pip, cold=alone, stop_ratio=options.stop_pip_at))
         if cold and "plain" not in options.skip:
             cases.append(partial(nerfacc_by_pip, cold=cold))
         run_cases(bench, cases, options.overlap)
