@@ -19,7 +19,7 @@ from xml.etree import ElementTree
 from benchmarks.bench import Bench, adopt_jobs, cpu_seconds, row, timed
 from benchmarks.build_speed import ARCH, CHECK, CORES, GPUS, unpacked, warm_compilers
 from benchmarks.gauntlet.releases import RELEASES
-from orchestrator.payload.core import fatbin
+from orchestrator.payload.base import fatbin
 from tests.beds.cubins import machine_code
 
 PACKAGES = [

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 
 
 def stamp(path: str | Path) -> list[int] | None:

@@ -22,8 +22,9 @@ from orchestrator.model.facts import Facts, Toolkit
 from orchestrator.model.findings import Finding, has_error
 from orchestrator.model.package import Package, Project
 from orchestrator.model.plan import Plan
-from orchestrator.payload.core import entry, records
-from orchestrator.payload.core.inputs import Observed
+from orchestrator.payload.base import typed_json
+from orchestrator.payload.records import entry
+from orchestrator.payload.records.inputs import Observed
 from orchestrator.planning import targets
 from orchestrator.planning.planner import make_plan
 from orchestrator.probe import hazards
@@ -173,7 +174,7 @@ def _store_wheels_built_here(plan: Plan) -> None:
         project = build.package.project
         if build.how == "built" and project and project.wheel and build.entry:
             wheel = Path(project.wheel)
-            observed = records.read(wheel.with_name("inputs.json"), Observed)
+            observed = typed_json.read(wheel.with_name("inputs.json"), Observed)
             assert observed
             entry.publish(Path(build.entry), wheel, provenance(plan, build), observed)
 

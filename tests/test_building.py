@@ -6,8 +6,9 @@ import subprocess
 
 import pytest
 
-from orchestrator.payload.build import allocation, flags, toolkit
-from orchestrator.payload.core.spec import Tools
+from orchestrator.payload.launcher import flags
+from orchestrator.payload.records.spec import Tools
+from orchestrator.payload.steps import allocation, toolkit
 from orchestrator.probe.env import PAYLOAD
 from orchestrator.probe.tools import probe_toolkit
 from tests.beds import pretend

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from orchestrator.payload.core.failure import summary_of
+from orchestrator.payload.base.failure import summary_of
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from orchestrator.payload.core import fatbin
+from orchestrator.payload.base import fatbin
 from tests.beds.machine import PROJECT, sh
 from tests.beds.researcher import NO_GPU, contents, site_packages
 from tests.standin import repository as standin

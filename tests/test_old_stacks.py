@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from orchestrator.model.facts import Toolkit
-from orchestrator.payload.core import fatbin
+from orchestrator.payload.base import fatbin
 from orchestrator.planning import compatibility
 from orchestrator.planning.toolchain import gccs_to_fetch
 from tests.beds import pretend, stacks

@@ -13,7 +13,7 @@ from orchestrator.model.facts import Cluster, Compiler, Env, Facts, Machine, Too
 from orchestrator.model.findings import has_error
 from orchestrator.model.package import Package, Project
 from orchestrator.model.source import Source, Submodule
-from orchestrator.payload.core.spec import Tools
+from orchestrator.payload.records.spec import Tools
 from orchestrator.planning import stages, targets
 from orchestrator.planning.conditions import holds
 from orchestrator.planning.planner import make_plan

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from orchestrator.payload.core import fatbin
+from orchestrator.payload.base import fatbin
 from tests.beds import pretend, stacks
 from tests.beds.machine import sh, unavailable
 from tests.beds.researcher import NO_GPU, site_packages

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.bench import PROJECT
 from benchmarks.gauntlet.results import Try
-from orchestrator.payload.core import fatbin
+from orchestrator.payload.base import fatbin
 
 FIRST_CUDA_FILES = 2
 _POLL_SECONDS = 2

@@ -5,7 +5,7 @@ import threading
 from dataclasses import asdict, dataclass
 from typing import Optional
 
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 
 
 @dataclass

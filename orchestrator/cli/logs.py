@@ -40,7 +40,7 @@ def logs(
 
 
 def _logs_of(run: "Run") -> list[Path]:
-    from orchestrator.payload.core.files import DamagedFileError
+    from orchestrator.payload.base.files import DamagedFileError
 
     try:
         current = run.logs(run.read().stages)

@@ -90,9 +90,9 @@ def split_host(arguments: list[str]) -> tuple[Optional[str], list[str]]:
 
 def _as_failure(error: Exception) -> Optional[HpcbuildError]:
     """None for a bug, which gets its traceback."""
-    from orchestrator.payload.core.failure import StepError
-    from orchestrator.payload.core.files import DamagedFileError
-    from orchestrator.payload.core.lock import LockBusyError
+    from orchestrator.payload.base.failure import StepError
+    from orchestrator.payload.base.files import DamagedFileError
+    from orchestrator.payload.base.lock import LockBusyError
 
     if isinstance(error, HpcbuildError):
         return error

@@ -16,7 +16,7 @@ from orchestrator.cli.output import Output, warn
 from orchestrator.cli.report import deliver
 from orchestrator.errors import InputError
 from orchestrator.home import Home
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 from orchestrator.remote import bundling, connecting, inputs
 from orchestrator.remote.arguments import CommandLine
 from orchestrator.remote.login_node import LoginNode

@@ -39,7 +39,7 @@ def report(
 
 def deliver(output: Output, run: str, text: str, file: Optional[str]) -> None:
     """Write or print a report. Only an earlier report is ever overwritten."""
-    from orchestrator.payload.core import files
+    from orchestrator.payload.base import files
 
     if file == "-":
         if not output.as_json:

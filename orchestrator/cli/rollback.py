@@ -20,7 +20,7 @@ def rollback(
     """Undo the last install: remove all its packages, and put back what they replaced."""
     from orchestrator.config.catalog import recipe_for
     from orchestrator.home import Home
-    from orchestrator.payload.core.environment import canonical
+    from orchestrator.payload.base.environment import canonical
     from orchestrator.payload.install import backups, changes
     from orchestrator.probe.env import find_python
     from orchestrator.store import envs

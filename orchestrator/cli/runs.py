@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Callable
 from orchestrator.cli.output import Output, command, help_page
 from orchestrator.home import active_env
 from orchestrator.model.run import Outcome, PlannedPackage
-from orchestrator.payload.core.entry import module_file_of
-from orchestrator.payload.core.fixes import PATCH_FILE
-from orchestrator.payload.core.spec import Installed, InstalledPackage
+from orchestrator.payload.records.entry import module_file_of
+from orchestrator.payload.records.fixes import PATCH_FILE
+from orchestrator.payload.records.spec import Installed, InstalledPackage
 from orchestrator.runs.folder import Run
 from orchestrator.runs.following import follow
 from orchestrator.runs.lifecycle import Status, Tracker

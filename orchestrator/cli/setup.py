@@ -93,7 +93,7 @@ def _into_new_env(
 ) -> int:
     from orchestrator.cli import plans, submit
     from orchestrator.model.findings import has_error
-    from orchestrator.payload.core import files
+    from orchestrator.payload.base import files
     from orchestrator.submit import plan_new_env
     from orchestrator.toolchains.envs import create_env
 

@@ -88,7 +88,7 @@ def init(
 ) -> None:
     """Probe this cluster and make a site file for it."""
     from orchestrator.home import Home
-    from orchestrator.payload.core import files
+    from orchestrator.payload.base import files
     from orchestrator.probe.survey import survey
     from orchestrator.rendering import render
     from orchestrator.units import slurm_time

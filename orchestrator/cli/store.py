@@ -12,7 +12,7 @@ from orchestrator.errors import InputError
 if TYPE_CHECKING:
     from orchestrator.config.site import Site
     from orchestrator.home import Home
-    from orchestrator.payload.core.entry import Entry
+    from orchestrator.payload.records.entry import Entry
     from orchestrator.store.entries import Store
 
 app = typer.Typer(help="List, export or prune the built wheels.", no_args_is_help=True)

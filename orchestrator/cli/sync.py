@@ -36,7 +36,7 @@ def sync(
 
     from orchestrator.cli.requests import request_from
     from orchestrator.home import Home
-    from orchestrator.payload.core.lock import Lock, LockBusyError
+    from orchestrator.payload.base.lock import Lock, LockBusyError
     from orchestrator.probe.probes import Probes
     from orchestrator.rebuilds import housekeeping, notifying, tracked
     from orchestrator.rebuilds.sync import Sync, SyncOptions, advance_other_runs

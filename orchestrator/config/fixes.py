@@ -10,8 +10,8 @@ from orchestrator.config.document import read_document
 from orchestrator.config.validation import validate
 from orchestrator.config.values import Format, Line, Many, Model, Name
 from orchestrator.home import Home
-from orchestrator.payload.core import records
-from orchestrator.payload.core.fixes import Fix
+from orchestrator.payload.base import typed_json
+from orchestrator.payload.records.fixes import Fix
 
 
 def _pattern(text: str) -> str:
@@ -95,5 +95,5 @@ def known_fixes(home: Home) -> list[Fix]:
     for name, entry in entries.items():
         says = entry.says or (f"lacks <{entry.include}>" if entry.include else f"needs the fix {name}")
         if entry.enabled:
-            fixes.append(records.load(Fix, {**entry.model_dump(mode="json"), "name": name, "says": says}))
+            fixes.append(typed_json.load(Fix, {**entry.model_dump(mode="json"), "name": name, "says": says}))
     return fixes

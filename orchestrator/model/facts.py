@@ -5,7 +5,7 @@ from typing import Optional
 
 from orchestrator.config.site import Stack
 from orchestrator.config.values import Model
-from orchestrator.payload.core.spec import Layout, Tools
+from orchestrator.payload.records.spec import Layout, Tools
 
 
 class Torch(Model):

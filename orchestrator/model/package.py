@@ -6,9 +6,9 @@ from orchestrator.config.recipe import Edit, Recipe
 from orchestrator.config.request import Request
 from orchestrator.config.values import Model
 from orchestrator.model.source import Source
-from orchestrator.payload.core.entry import Check
-from orchestrator.payload.core.inputs import Key
-from orchestrator.payload.core.measurements import Measurements
+from orchestrator.payload.records.entry import Check
+from orchestrator.payload.records.inputs import Key
+from orchestrator.payload.records.measurements import Measurements
 
 How = Literal["built", "store", "prebuilt", "index", "present"]
 

@@ -7,7 +7,7 @@ from orchestrator.config.site import Queue, Site
 from orchestrator.config.values import Model
 from orchestrator.model.facts import Env, Gpu, Toolchain
 from orchestrator.model.package import Build
-from orchestrator.payload.core.spec import Tools
+from orchestrator.payload.records.spec import Tools
 
 Step = Literal["compile", "collect", "check", "install"]
 

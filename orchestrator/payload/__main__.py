@@ -32,16 +32,16 @@ if __name__ == "__main__":
     sys.modules[package.__name__] = package
     # The launcher starts once for each compiled file, so it skips the other steps' imports.
     modules = {
-        "launch": "build.launcher",
-        "shortcuts": "build.shortcuts",
-        "lean": "build.lean.trimming",
-        "trial": "build.trial",
-        "first-use": "first_use",
-        "describe": "core.environment",
+        "launch": "launcher.main",
+        "shortcuts": "launcher.shortcuts.main",
+        "lean": "launcher.shortcuts.lean.trimming",
+        "trial": "steps.trial",
+        "first-use": "steps.first_use",
+        "describe": "base.environment",
         "exercise": "check.exercising",
         "standby": "check.standby",
     }
     if sys.argv[1] not in modules:
         sys.path.insert(0, _libraries(place, sys.argv[1]))
-    module = importlib.import_module(f"{package.__name__}.{modules.get(sys.argv[1], 'steps')}")
+    module = importlib.import_module(f"{package.__name__}.{modules.get(sys.argv[1], 'steps.main')}")
     sys.exit(module.main(sys.argv[1:]))

@@ -13,9 +13,9 @@ from orchestrator.model.facts import Facts, Gpu
 from orchestrator.model.findings import Finding
 from orchestrator.model.package import Build, Package, Project
 from orchestrator.model.source import Source
-from orchestrator.payload.core.environment import canonical
-from orchestrator.payload.core.files import digest
-from orchestrator.payload.core.inputs import Key
+from orchestrator.payload.base.environment import canonical
+from orchestrator.payload.base.files import digest
+from orchestrator.payload.records.inputs import Key
 from orchestrator.planning import targets
 from orchestrator.planning.conditions import holds
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from orchestrator.config.site import Site
 from orchestrator.model.findings import Finding, error, warning
 from orchestrator.model.package import Project
-from orchestrator.payload.core.spec import Answer, Download
+from orchestrator.payload.records.spec import Answer, Download
 
 _GIT_SETTINGS = "GIT_CONFIG_PARAMETERS"
 _MOST_FILES_NAMED = 3

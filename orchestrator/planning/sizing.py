@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from orchestrator.model.package import Build
-from orchestrator.payload.core.measurements import conditions_of
+from orchestrator.payload.records.measurements import conditions_of
 
 # Another node may be slower, and an edit may make a file heavier.
 _MEMORY_MARGIN, _TIME_MARGIN = 1.5, 3

@@ -16,7 +16,7 @@ from orchestrator.cache import Cache
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.home import active_env
 from orchestrator.model.facts import Env, Machine, Torch, TorchGpus
-from orchestrator.payload.core.environment import ANSWER_MARK
+from orchestrator.payload.base.environment import ANSWER_MARK
 from orchestrator.planning.compatibility import release
 from orchestrator.planning.cpus import ON_SUCH_A_NODE
 from orchestrator.text import did_you_mean

@@ -11,7 +11,7 @@ from orchestrator.config.catalog import choose_site_and_say_why
 from orchestrator.config.site import Site, Stack, expand_path
 from orchestrator.home import Home
 from orchestrator.model.facts import Cluster, Env, StackFacts
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 from orchestrator.probe import modules, shell, tools
 from orchestrator.probe.env import find_python, probe_env
 from orchestrator.schedulers.choice import scheduler_named

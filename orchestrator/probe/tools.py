@@ -17,7 +17,7 @@ from orchestrator.cache import Cache
 from orchestrator.config.site import Site, Stack
 from orchestrator.home import Home
 from orchestrator.model.facts import Compiler, Env, StackFacts, Toolkit
-from orchestrator.payload.core.compilers import gcc_version, nvcc_version
+from orchestrator.payload.base.compilers import gcc_version, nvcc_version
 from orchestrator.planning import compatibility
 from orchestrator.probe.loading import EnvLostError, load_stack
 from orchestrator.probe.shell import ModuleError

@@ -15,8 +15,8 @@ from orchestrator.config.site import Site, Stack
 from orchestrator.home import Home
 from orchestrator.model.facts import Env
 from orchestrator.model.findings import Finding, error
-from orchestrator.payload.core.inputs import SEARCH_VARIABLES
-from orchestrator.payload.core.spec import Tools
+from orchestrator.payload.records.inputs import SEARCH_VARIABLES
+from orchestrator.payload.records.spec import Tools
 from orchestrator.probe.env import PAYLOAD
 from orchestrator.probe.shell import ModuleError, job_environment
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from orchestrator.home import Home
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 from orchestrator.runs.folder import read_all
 from orchestrator.schedulers.choice import local_scheduler
 

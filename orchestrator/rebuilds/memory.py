@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from orchestrator.home import Home
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 
 MOST_TRIES = 3
 # Faults of the moment, which say nothing about the build.

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from orchestrator.model.package import Build, Package, Project
 from orchestrator.model.plan import Plan
-from orchestrator.payload.core import inputs
-from orchestrator.payload.core.entry import Entry
-from orchestrator.payload.core.inputs import Key
-from orchestrator.payload.core.spec import InstallRecord
 from orchestrator.payload.install.installed import install_record
+from orchestrator.payload.records import inputs
+from orchestrator.payload.records.entry import Entry
+from orchestrator.payload.records.inputs import Key
+from orchestrator.payload.records.spec import InstallRecord
 from orchestrator.planning import requirements, targets
 from orchestrator.planning.builds import plan_build
 from orchestrator.resolving.context import Context

@@ -12,7 +12,7 @@ from orchestrator.config.request import Request
 from orchestrator.errors import HpcbuildError, UnreachableError
 from orchestrator.model.plan import Plan
 from orchestrator.model.run import RunRecord
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 from orchestrator.payload.install.changes import rolled_back_keys
 from orchestrator.payload.install.installed import install_record
 from orchestrator.probe.probes import Probes

@@ -10,8 +10,8 @@ from orchestrator.config.catalog import read_manifest
 from orchestrator.config.request import Request
 from orchestrator.errors import InputError
 from orchestrator.home import Home
-from orchestrator.payload.core import files
-from orchestrator.payload.core.spec import InstallRecord
+from orchestrator.payload.base import files
+from orchestrator.payload.records.spec import InstallRecord
 from orchestrator.probe.probes import Probes
 from orchestrator.sources.target import absolute, with_absolute_paths
 from orchestrator.store import envs

@@ -12,7 +12,7 @@ from typing import Any
 from orchestrator import process
 from orchestrator.errors import InputError
 from orchestrator.home import SHIPPED, Home
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 from orchestrator.remote.arguments import CommandLine, Role
 from orchestrator.remote.uploads import Upload, Uploaded, Word, tree
 

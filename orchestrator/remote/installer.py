@@ -17,8 +17,8 @@ import zipfile
 from pathlib import Path
 
 from orchestrator import process
-from orchestrator.payload.core import files
-from orchestrator.payload.core.lock import Lock
+from orchestrator.payload.base import files
+from orchestrator.payload.base.lock import Lock
 
 _PIP_SECONDS = 300
 

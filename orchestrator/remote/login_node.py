@@ -14,7 +14,7 @@ from typing import Any
 from orchestrator import __version__
 from orchestrator.errors import HpcbuildError, UnreachableError
 from orchestrator.home import Home
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 from orchestrator.remote import release, session
 from orchestrator.remote.session import Transcript
 from orchestrator.remote.transport import BLOCK, SshError, Stream, Transport

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO, Union
 
 from orchestrator.errors import InputError
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 from orchestrator.text import without_credentials
 
 

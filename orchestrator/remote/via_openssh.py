@@ -13,8 +13,8 @@ from pathlib import Path
 
 from orchestrator import process
 from orchestrator.errors import HpcbuildError, InputError
-from orchestrator.payload.core import files
-from orchestrator.payload.core.lock import Lock
+from orchestrator.payload.base import files
+from orchestrator.payload.base.lock import Lock
 from orchestrator.remote.destination import Destination
 from orchestrator.remote.transport import (
     BLOCK,

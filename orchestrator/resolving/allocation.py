@@ -7,7 +7,7 @@ import os
 from orchestrator.gpus import runs_on
 from orchestrator.model.findings import Finding, mended
 from orchestrator.model.plan import Plan, Stage, Step
-from orchestrator.payload.core import slurm
+from orchestrator.payload.base import slurm
 from orchestrator.schedulers.resources import probe_local_gpus
 
 

@@ -12,8 +12,8 @@ from orchestrator import process
 from orchestrator.errors import HpcbuildError
 from orchestrator.model.package import Package
 from orchestrator.model.plan import Plan
-from orchestrator.payload.core import records
-from orchestrator.payload.core.spec import Answer
+from orchestrator.payload.base import typed_json
+from orchestrator.payload.records.spec import Answer
 from orchestrator.planning.planner import make_plan
 from orchestrator.resolving.context import Context, wheel_of
 from orchestrator.runs import scripts
@@ -52,5 +52,5 @@ def _run_question(context: Context, plan: Plan, variables: dict[str, str]) -> An
         raise HpcbuildError(
             refusal[2], fix="Make the patch again from this source, with `git diff`.", cause=refusal[1]
         )
-    answer = records.read_if_sound(folder / "answer.json", Answer)
+    answer = typed_json.read_if_sound(folder / "answer.json", Answer)
     return answer if answer and done.ok else Answer(error=done.complaint())

@@ -16,7 +16,7 @@ from orchestrator.errors import InputError
 from orchestrator.home import Home
 from orchestrator.model.facts import Machine
 from orchestrator.model.source import Source
-from orchestrator.payload.core import wheels
+from orchestrator.payload.base import wheels
 from orchestrator.planning.requirements import applicable
 from orchestrator.resolving.install_files import fitting, names
 from orchestrator.resolving.install_files.listing import Listing

@@ -16,7 +16,7 @@ from orchestrator.home import require_usable_in_jobs
 from orchestrator.model.facts import Cluster, Facts, TorchGpus
 from orchestrator.model.findings import Finding, error
 from orchestrator.model.package import Package, Project
-from orchestrator.payload.core.inputs import Surroundings
+from orchestrator.payload.records.inputs import Surroundings
 from orchestrator.planning import targets
 from orchestrator.planning.toolchain import needs_of
 from orchestrator.probe.env import probe_machine, probe_torch_gpus

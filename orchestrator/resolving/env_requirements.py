@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from orchestrator.model.facts import Env
-from orchestrator.payload.core.environment import distributions
+from orchestrator.payload.base.environment import distributions
 from orchestrator.payload.install import installed
 from orchestrator.planning.requirements import applicable, is_met
 

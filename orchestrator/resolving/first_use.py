@@ -15,8 +15,8 @@ from orchestrator.gpus import for_torch, target_for
 from orchestrator.model.findings import Finding
 from orchestrator.model.package import Project
 from orchestrator.model.source import Source
-from orchestrator.payload.core import files, slurm
-from orchestrator.payload.core.spec import Tools
+from orchestrator.payload.base import files, slurm
+from orchestrator.payload.records.spec import Tools
 from orchestrator.planning import targets
 from orchestrator.probe.env import PAYLOAD
 from orchestrator.rendering import render

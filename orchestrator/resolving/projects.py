@@ -21,11 +21,11 @@ from orchestrator.errors import InputError
 from orchestrator.model.findings import Finding, error, has_error, mended, routine, warning
 from orchestrator.model.package import Package, Project, StoredWheel
 from orchestrator.model.source import Source
-from orchestrator.payload.core import records, wheels
-from orchestrator.payload.core.entry import Entry, entries_in
-from orchestrator.payload.core.failure import summary_of
-from orchestrator.payload.core.measurements import Measurements, measurements_file
-from orchestrator.payload.core.spec import Answer
+from orchestrator.payload.base import typed_json, wheels
+from orchestrator.payload.base.failure import summary_of
+from orchestrator.payload.records.entry import Entry, entries_in
+from orchestrator.payload.records.measurements import Measurements, measurements_file
+from orchestrator.payload.records.spec import Answer
 from orchestrator.planning import downloads, notices, requirements, targets
 from orchestrator.planning.builds import plan_build, store_name
 from orchestrator.resolving.backend import ask_backend
@@ -102,7 +102,7 @@ class ProjectResolver:
             check_script=Path(recipe.check).read_text("utf-8", "surrogateescape") if recipe.check else None,
             uses_torch=mentions_torch(source) if recipe.needs_torch is None else recipe.needs_torch,
             compiles=_may_compile(source) or bool(recipe.cmake and self._request.cmake),
-            measured=records.read_if_sound(measurements, Measurements),
+            measured=typed_json.read_if_sound(measurements, Measurements),
         )
 
     def describe(self, option: Option | None, others: Sequence[Package], built_tools: set[str]) -> Package:

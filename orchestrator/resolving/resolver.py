@@ -18,7 +18,7 @@ from orchestrator.config.request import Request
 from orchestrator.errors import HpcbuildError, InputError, UnreachableError
 from orchestrator.model.findings import Finding, error, has_error, warning
 from orchestrator.model.package import Package
-from orchestrator.payload.core import files, wheels
+from orchestrator.payload.base import files, wheels
 from orchestrator.payload.install import installed
 from orchestrator.planning.requirements import accepts, applicable, is_met
 from orchestrator.planning.targets import no_cuda_torch, offered_gpus, wanted_gpus

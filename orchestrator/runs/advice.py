@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from orchestrator.model.run import Evidence, StageRecord
-from orchestrator.payload.core import records
-from orchestrator.payload.core.job import Job
-from orchestrator.payload.core.spec import Download
+from orchestrator.payload.base import typed_json
+from orchestrator.payload.records.job import Job
+from orchestrator.payload.records.spec import Download
 from orchestrator.runs.folder import Run
 
 
@@ -60,5 +60,5 @@ def _downloads(values: list[str]) -> list[Download]:
     downloads = []
     for value in values:
         with contextlib.suppress(ValueError):
-            downloads.append(records.load(Download, json.loads(value)))
+            downloads.append(typed_json.load(Download, json.loads(value)))
     return downloads

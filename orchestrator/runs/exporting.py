@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.errors import HpcbuildError, InputError
-from orchestrator.payload.core import files
-from orchestrator.payload.core.entry import Entry
-from orchestrator.payload.core.environment import canonical
-from orchestrator.payload.core.spec import Layout
+from orchestrator.payload.base import files
+from orchestrator.payload.base.environment import canonical
+from orchestrator.payload.records.entry import Entry
+from orchestrator.payload.records.spec import Layout
 from orchestrator.store import envs
 from orchestrator.text import did_you_mean
 

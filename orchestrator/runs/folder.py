@@ -9,9 +9,9 @@ from pathlib import Path
 from orchestrator.errors import InputError
 from orchestrator.home import Home
 from orchestrator.model.run import RunRecord, StageRecord
-from orchestrator.payload.core import files, records
-from orchestrator.payload.core.lock import Lock
-from orchestrator.payload.core.spec import Installed
+from orchestrator.payload.base import files, typed_json
+from orchestrator.payload.base.lock import Lock
+from orchestrator.payload.records.spec import Installed
 from orchestrator.runs import migration
 
 
@@ -73,12 +73,12 @@ class Run:
         if values is None:
             raise files.DamagedFileError(path, "is missing")
         try:
-            return records.load(RunRecord, migration.run_record(values))
+            return typed_json.load(RunRecord, migration.run_record(values))
         except ValueError:
             raise files.DamagedFileError(path, "is damaged (a field is missing or wrong)") from None
 
     def write(self, record: RunRecord) -> None:
-        records.write(self.folder / "run.json", record)
+        typed_json.write(self.folder / "run.json", record)
 
     def script(self, stage: str) -> Path:
         return self.folder / f"{stage}.sbatch"
@@ -90,7 +90,7 @@ class Run:
     def exit_status(self, stage: StageRecord) -> int | None:
         """Return what the script itself recorded; None until all its tasks have, or one has failed."""
         results = [
-            records.read_if_sound(self.folder / f"{task}.result", _Result) for task in stage.task_names
+            typed_json.read_if_sound(self.folder / f"{task}.result", _Result) for task in stage.task_names
         ]
         failures = [result.status for result in results if result and result.status]
         if failures:
@@ -100,7 +100,7 @@ class Run:
     def installed(self) -> Installed | None:
         values = files.read_json_if_sound(self.folder / "installed.json")
         try:
-            return records.load(Installed, migration.installed(values, self.folder)) if values else None
+            return typed_json.load(Installed, migration.installed(values, self.folder)) if values else None
         except ValueError:
             return None
 

@@ -8,9 +8,9 @@ from packaging.utils import canonicalize_name
 from orchestrator import __version__
 from orchestrator.model.package import Build, Project
 from orchestrator.model.plan import Plan
-from orchestrator.payload.core.entry import Provenance
-from orchestrator.payload.core.fixes import Fix
-from orchestrator.payload.core.spec import BuildSpec, Checkout, Edit, InstallRecord, PackageSpec, Spec
+from orchestrator.payload.records.entry import Provenance
+from orchestrator.payload.records.fixes import Fix
+from orchestrator.payload.records.spec import BuildSpec, Checkout, Edit, InstallRecord, PackageSpec, Spec
 from orchestrator.planning.sizing import size_of
 from orchestrator.planning.targets import must_hold_gpu_code
 from orchestrator.sources import git

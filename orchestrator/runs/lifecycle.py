@@ -19,10 +19,10 @@ from orchestrator.cache import Cache
 from orchestrator.errors import HpcbuildError, UnreachableError
 from orchestrator.home import Home
 from orchestrator.model.run import FINAL_STATES, JobId, JobState, Outcome, RunRecord, StageRecord
-from orchestrator.payload.core import files, records
-from orchestrator.payload.core.lock import LockBusyError
-from orchestrator.payload.core.spec import Installed, InstalledPackage
+from orchestrator.payload.base import files, typed_json
+from orchestrator.payload.base.lock import LockBusyError
 from orchestrator.payload.install import transaction
+from orchestrator.payload.records.spec import Installed, InstalledPackage
 from orchestrator.runs.advice import improved_fix, is_in_checkout
 from orchestrator.runs.folder import Run
 from orchestrator.schedulers.base import active
@@ -305,7 +305,7 @@ class Tracker:
             )
             for each in ours
         ]
-        records.write(run.folder / "installed.json", Installed(packages, ours[0].run_time, time.time()))
+        typed_json.write(run.folder / "installed.json", Installed(packages, ours[0].run_time, time.time()))
         return True
 
 

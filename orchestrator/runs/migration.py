@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 
 Json = Mapping[str, object]
 

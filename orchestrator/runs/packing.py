@@ -9,7 +9,7 @@ from pathlib import Path
 from orchestrator import payload, process
 from orchestrator.home import Home
 from orchestrator.model.facts import Env
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 
 _LIBRARIES = ("installer", "pyproject_hooks")
 # Python cannot cache byte code for a zip file, and a job starts the payload a dozen times.

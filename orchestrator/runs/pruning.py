@@ -9,8 +9,8 @@ from pathlib import Path
 from orchestrator.errors import HpcbuildError
 from orchestrator.home import Home
 from orchestrator.model.run import RunRecord
-from orchestrator.payload.core import files
-from orchestrator.payload.core.entry import Entry
+from orchestrator.payload.base import files
+from orchestrator.payload.records.entry import Entry
 from orchestrator.runs.folder import Run, read_all
 from orchestrator.runs.submitting import saved_site
 from orchestrator.store import downloads, entries, envs

@@ -13,7 +13,7 @@ import yaml
 
 from orchestrator import __version__, process
 from orchestrator.diagnosis.explain import Explanation
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 from orchestrator.runs.lifecycle import Status
 from orchestrator.runs.redaction import HIDDEN, Redactor
 from orchestrator.schedulers.environment import slurm_environment

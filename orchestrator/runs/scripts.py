@@ -12,7 +12,7 @@ from orchestrator.gpus import listed
 from orchestrator.home import SHIPPED, Home
 from orchestrator.model.package import Build
 from orchestrator.model.plan import Plan, Stage
-from orchestrator.payload.core import files, records
+from orchestrator.payload.base import files, typed_json
 from orchestrator.rendering import render, shell_word_with_variables
 from orchestrator.runs.job_spec import job_spec, numbered
 from orchestrator.runs.packing import packed_payload
@@ -130,7 +130,7 @@ class Scripts:
         with_cmake = [build for build in plan.to_compile if build.key and build.key.cmake]
         module_files = {build.package.name: self.module_file(build) for build in with_cmake}
         fixes = known_fixes(self._home) if plan.to_compile else []
-        records.write(folder / "job.json", job_spec(plan, self.run_time_lines(), module_files, fixes))
+        typed_json.write(folder / "job.json", job_spec(plan, self.run_time_lines(), module_files, fixes))
         shutil.copyfile(packed_payload(self._home, plan.env), folder / "payload")
 
     def write(self, folder: Path) -> None:

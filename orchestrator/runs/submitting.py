@@ -15,10 +15,10 @@ from orchestrator.errors import HpcbuildError, UnreachableError
 from orchestrator.home import Home
 from orchestrator.model.plan import Plan, Stage
 from orchestrator.model.run import JobId, Outcome, PlannedPackage, RunRecord, StageRecord
-from orchestrator.payload.core import files, records
-from orchestrator.payload.core.entry import make_shared_folder, share_like
-from orchestrator.payload.core.lock import Lock
-from orchestrator.payload.core.spec import Limits
+from orchestrator.payload.base import files, typed_json
+from orchestrator.payload.base.lock import Lock
+from orchestrator.payload.records.entry import make_shared_folder, share_like
+from orchestrator.payload.records.spec import Limits
 from orchestrator.runs import migration
 from orchestrator.runs.folder import Run
 from orchestrator.runs.progress import read_progress
@@ -68,7 +68,7 @@ def launch(home: Home, plan: Plan) -> Run:
         Run(draft).write(record)
         # A Slurm job is bounded by what it asks for.
         if record.scheduler == "local" and (cores := plan.site.staff_limits.cores):
-            records.write(draft / "limits.json", Limits(cores))
+            typed_json.write(draft / "limits.json", Limits(cores))
     with run.lock():
         record = run.read()  # Another command may have got here first.
         if not (record.outcome or record.cancel_requested):
@@ -91,7 +91,7 @@ def retry(home: Home, run: Run, record: RunRecord, cause: str, failed_stage: str
     stage = next((stage for stage in stages if stage.name == failed_stage), None)
     compiles = read_progress(run, record).compiles_at_once
     if stage and cause == "out-of-memory" and "compile" in stage.steps and compiles > 1:
-        records.write(run.folder / "limits.json", Limits(compiles // 2))
+        typed_json.write(run.folder / "limits.json", Limits(compiles // 2))
         migration.limit_compiles(run.folder, compiles // 2)
         note = f"out of memory with {compiles} compiles at once; trying again with {compiles // 2}"
     elif stage and cause == "time-limit" and stage.queue and stage.queue.time and not _has_own_time(run):
@@ -224,7 +224,7 @@ def _submit_behind_identical_builds(chain: _Chain, plan: Plan) -> None:
     claim = make_shared_folder(store, store / ".building") / f"{keys[:32]}.json"
     with Lock(claim.with_suffix(".lock")):
         first = next(stage for stage in plan.stages if not stage.on_login_node)
-        others = _live_jobs(chain, records.read_if_sound(claim, _Claim))
+        others = _live_jobs(chain, typed_json.read_if_sound(claim, _Claim))
         # A job can wait only for jobs of its own cluster.
         record.waits_for = [job for job in others if job.cluster == first.cluster]
         if record.waits_for:
@@ -236,7 +236,7 @@ def _submit_behind_identical_builds(chain: _Chain, plan: Plan) -> None:
             jobs[stage.name] for stage in plan.stages if "collect" in stage.steps and stage.name in jobs
         ]
         if building and not record.waits_for:
-            records.write(claim, _Claim(record.scheduler, building))
+            typed_json.write(claim, _Claim(record.scheduler, building))
             share_like(store, claim)
 
 

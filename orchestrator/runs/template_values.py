@@ -14,8 +14,8 @@ from orchestrator.model.facts import Compiler, Env, Gpu, Toolchain, Toolkit
 from orchestrator.model.package import Build, Part, Project
 from orchestrator.model.plan import Plan, Stage
 from orchestrator.model.source import Source
-from orchestrator.payload.core.inputs import Key
-from orchestrator.payload.core.spec import Tools
+from orchestrator.payload.records.inputs import Key
+from orchestrator.payload.records.spec import Tools
 from orchestrator.rendering import shell_word, shell_word_with_variables
 from orchestrator.runs.job_spec import numbered
 from orchestrator.schedulers.base import ScriptSyntax

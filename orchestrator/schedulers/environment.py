@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from orchestrator.payload.core.slurm import VARIABLE_PREFIXES
+from orchestrator.payload.base.slurm import VARIABLE_PREFIXES
 from orchestrator.text import without_credentials
 
 # Slurm's other variables beat a script's directives, reformat answers, or leak from an enclosing job.

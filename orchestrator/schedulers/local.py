@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestrator.model.run import JobId, JobState
-from orchestrator.payload.core import files, slurm
-from orchestrator.payload.core.lock import pid_space, start_time
+from orchestrator.payload.base import files, slurm
+from orchestrator.payload.base.lock import pid_space, start_time
 from orchestrator.schedulers.base import Objection, ScriptSyntax, active
 from orchestrator.schedulers.environment import slurm_environment
 

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import IO, Any, Callable, NamedTuple
 
 from orchestrator.errors import InputError
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 
 MAX_BYTES = 8 << 30
 MAX_FILES = 200_000

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.model.source import Source
-from orchestrator.payload.core import files
-from orchestrator.payload.core.wheels import stays_inside
+from orchestrator.payload.base import files
+from orchestrator.payload.base.wheels import stays_inside
 from orchestrator.sources import archives, git, selection, snapshot
 from orchestrator.text import has_control_characters
 

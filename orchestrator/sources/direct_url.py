@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 from orchestrator.text import without_credentials
 
 

@@ -10,7 +10,7 @@ from orchestrator.config.request import Request
 from orchestrator.errors import InputError
 from orchestrator.model.package import Editable
 from orchestrator.model.source import Source
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 from orchestrator.sources import snapshot
 
 _COMPILED = (".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".inl")

@@ -15,7 +15,7 @@ from orchestrator.config.site import Network
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.home import Home
 from orchestrator.model.source import Source
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 from orchestrator.sources import archives, bundle, direct_url, git, metadata, selection, snapshot
 from orchestrator.sources.network import rewritten
 from orchestrator.sources.surrounding import surrounding

@@ -13,8 +13,8 @@ from orchestrator import process
 from orchestrator.config.site import Network
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.model.source import Submodule
-from orchestrator.payload.core import files
-from orchestrator.payload.core.lock import Lock
+from orchestrator.payload.base import files
+from orchestrator.payload.base.lock import Lock
 from orchestrator.sources import network as net
 from orchestrator.sources.git_login import split_login
 from orchestrator.text import did_you_mean, has_control_characters, without_credentials

@@ -19,7 +19,7 @@ from packaging.version import Version
 from orchestrator import process
 from orchestrator.config.site import Network
 from orchestrator.errors import InputError, UnreachableError
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 from orchestrator.planning.requirements import allows_python
 from orchestrator.sources import network as net
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.errors import InputError
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 from orchestrator.sources import archives, snapshot
 from orchestrator.sources.target import Location
 from orchestrator.text import without_credentials

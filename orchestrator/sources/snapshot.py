@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import IO, TypeVar, cast
 
 from orchestrator.errors import HpcbuildError, InputError
-from orchestrator.payload.core import files
-from orchestrator.payload.core.wheels import stays_inside
+from orchestrator.payload.base import files
+from orchestrator.payload.base.wheels import stays_inside
 from orchestrator.sources import archives
 from orchestrator.sources.archives import Member
 from orchestrator.sources.selection import Selected, SelectedFiles

@@ -16,7 +16,7 @@ from orchestrator.config.recipe import Recipe
 from orchestrator.config.request import Request, Wanted
 from orchestrator.errors import InputError
 from orchestrator.home import Home
-from orchestrator.payload.core.wheels import stays_inside
+from orchestrator.payload.base.wheels import stays_inside
 from orchestrator.sources import git, snapshot
 from orchestrator.text import SCP_STYLE, did_you_mean, has_control_characters, is_url, without_credentials
 

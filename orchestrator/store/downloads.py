@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.home import Home
-from orchestrator.payload.core import files
-from orchestrator.payload.core.lock import Lock
+from orchestrator.payload.base import files
+from orchestrator.payload.base.lock import Lock
 
 TOOL_LISTING = ".hpcbuild-files.json"
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from orchestrator.config.site import Site, expand_path
 from orchestrator.errors import InputError
 from orchestrator.home import Home
-from orchestrator.payload.core import files
-from orchestrator.payload.core.entry import Entry, entries_in
-from orchestrator.payload.core.lock import Lock
+from orchestrator.payload.base import files
+from orchestrator.payload.base.lock import Lock
+from orchestrator.payload.records.entry import Entry, entries_in
 
 
 def size_of(entry: Entry) -> int:

@@ -6,20 +6,22 @@ from pathlib import Path
 from typing import Callable
 
 from orchestrator.home import Home
-from orchestrator.payload.core import files, records
-from orchestrator.payload.core.lock import LockBusyError
-from orchestrator.payload.core.spec import INSTALL_RECORD, InstallRecord, Layout
+from orchestrator.payload.base import files, typed_json
+from orchestrator.payload.base.lock import LockBusyError
 from orchestrator.payload.install import backups, transaction
+from orchestrator.payload.records.spec import INSTALL_RECORD, InstallRecord, Layout
 
 
 def remember(home: Home, layout: Layout) -> None:
     path = home.state / "envs" / f"{files.digest(layout.prefix)[:16]}.json"
-    if records.read_if_sound(path, Layout) != layout:
-        records.write(path, layout)
+    if typed_json.read_if_sound(path, Layout) != layout:
+        typed_json.write(path, layout)
 
 
 def known(home: Home) -> list[Layout]:
-    found = (records.read_if_sound(path, Layout) for path in sorted((home.state / "envs").glob("[!.]*.json")))
+    found = (
+        typed_json.read_if_sound(path, Layout) for path in sorted((home.state / "envs").glob("[!.]*.json"))
+    )
     return [layout for layout in found if layout]
 
 
@@ -29,7 +31,7 @@ def installs(layout: Layout) -> list[InstallRecord]:
     paths = [
         path for site in set(map(Path.resolve, sites)) for path in site.glob(f"*.dist-info/{INSTALL_RECORD}")
     ]
-    found = (records.read_if_sound(path, InstallRecord) for path in sorted(paths, key=_modified))
+    found = (typed_json.read_if_sound(path, InstallRecord) for path in sorted(paths, key=_modified))
     newest = {record.package: record for record in found if record and record.package}
     return [newest[package] for package in sorted(newest)]
 

@@ -17,8 +17,8 @@ from orchestrator import process
 from orchestrator.config.site import Network
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.home import Home, require_usable_in_jobs
-from orchestrator.payload.core import files
-from orchestrator.payload.core.lock import Lock
+from orchestrator.payload.base import files
+from orchestrator.payload.base.lock import Lock
 from orchestrator.probe.env import probe_env
 from orchestrator.toolchains.conda import create_prefix
 from orchestrator.toolchains.pip import WheelIndex, run_pip

@@ -10,8 +10,8 @@ import os
 import tempfile
 from pathlib import Path
 
-from orchestrator.payload.core import files, slurm
-from orchestrator.payload.core.lock import Lock, start_time
+from orchestrator.payload.base import files, slurm
+from orchestrator.payload.base.lock import Lock, start_time
 
 # Slurm is asked about each folder's job, so a large array must not add one for every task.
 _MOST_FOLDERS = 4

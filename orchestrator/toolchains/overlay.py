@@ -7,9 +7,9 @@ from pathlib import Path
 
 from orchestrator.home import Home
 from orchestrator.model.facts import Env
-from orchestrator.payload.core import files
-from orchestrator.payload.core.spec import Layout
+from orchestrator.payload.base import files
 from orchestrator.payload.install.staging import stage
+from orchestrator.payload.records.spec import Layout
 from orchestrator.toolchains.pip import WheelIndex
 from orchestrator.toolchains.provision import provide
 

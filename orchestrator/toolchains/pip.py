@@ -23,7 +23,7 @@ from orchestrator.config.site import Network
 from orchestrator.errors import HpcbuildError, UnreachableError
 from orchestrator.home import Home
 from orchestrator.model.facts import Env
-from orchestrator.payload.core import files, wheels
+from orchestrator.payload.base import files, wheels
 from orchestrator.planning.compatibility import release, short
 from orchestrator.planning.requirements import OLDEST_PIP, applicable, without_torch
 from orchestrator.sources import network as net

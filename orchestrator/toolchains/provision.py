@@ -6,8 +6,8 @@ import os
 from pathlib import Path
 from typing import Callable
 
-from orchestrator.payload.core import files, wheels
-from orchestrator.payload.core.lock import Lock
+from orchestrator.payload.base import files, wheels
+from orchestrator.payload.base.lock import Lock
 from orchestrator.store.downloads import TOOL_LISTING
 
 

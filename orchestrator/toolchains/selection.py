@@ -14,7 +14,7 @@ from orchestrator.errors import InputError
 from orchestrator.gpus import listed
 from orchestrator.model.facts import Env, StackFacts, Toolchain, Toolkit
 from orchestrator.model.findings import Finding, error, mended
-from orchestrator.payload.core.spec import Tools
+from orchestrator.payload.records.spec import Tools
 from orchestrator.planning import compatibility
 from orchestrator.planning import toolchain as rules
 from orchestrator.probe import modules

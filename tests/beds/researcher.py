@@ -8,8 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from orchestrator.payload.core.driver_stub import provide_driver_stub
-from orchestrator.payload.core.spec import Tools
+from orchestrator.payload.base.driver_stub import provide_driver_stub
+from orchestrator.payload.records.spec import Tools
 from orchestrator.probe.tools import probe_toolkit
 from tests.beds import stacks
 from tests.beds.cluster import USER

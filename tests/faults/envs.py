@@ -3,8 +3,8 @@
 import sys
 import zipfile
 
-from orchestrator.payload.core.spec import InstallRecord, Layout
 from orchestrator.payload.install import changes
+from orchestrator.payload.records.spec import InstallRecord, Layout
 from tests.beds.machine import SYSTEM_PYTHON, sh
 from tests.beds.researcher import site_packages
 

@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from orchestrator.cli.main import app
-from orchestrator.payload.core.files import DamagedFileError
+from orchestrator.payload.base.files import DamagedFileError
 from tests.faults.lab import FAIL
 
 GONE = object()

@@ -13,7 +13,7 @@ import pytest
 from orchestrator.cli.runs import describe_build
 from orchestrator.errors import UnreachableError
 from orchestrator.model.run import JobId, RunRecord, StageRecord
-from orchestrator.payload.core.lock import start_time
+from orchestrator.payload.base.lock import start_time
 from orchestrator.runs import following
 from orchestrator.runs.folder import Run
 from orchestrator.runs.lifecycle import Tracker

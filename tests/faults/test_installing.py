@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from orchestrator.payload.core import files
-from orchestrator.payload.core.failure import StepError
-from orchestrator.payload.core.lock import Lock, LockBusyError, Owner
+from orchestrator.payload.base import files
+from orchestrator.payload.base.failure import StepError
+from orchestrator.payload.base.lock import Lock, LockBusyError, Owner
 from orchestrator.payload.install import backups, changes, installed, transaction
 from tests.beds.machine import sh
 from tests.beds.researcher import contents

@@ -15,8 +15,8 @@ import time
 import pytest
 
 from orchestrator.home import Home
-from orchestrator.payload.core.spec import INSTALL_RECORD
 from orchestrator.payload.install import backups, changes, transaction
+from orchestrator.payload.records.spec import INSTALL_RECORD
 from orchestrator.store import envs
 from tests.beds.machine import sh, unavailable
 from tests.beds.researcher import contents

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.payload.core.spec import InstallRecord
 from orchestrator.payload.install import changes, installed
+from orchestrator.payload.records.spec import InstallRecord
 from tests.beds import stacks
 from tests.beds.machine import sh
 from tests.beds.researcher import contents

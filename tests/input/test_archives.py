@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.errors import InputError
-from orchestrator.payload.core import wheels
-from orchestrator.payload.core.failure import StepError
+from orchestrator.payload.base import wheels
+from orchestrator.payload.base.failure import StepError
 from orchestrator.sources import archives, bundle, snapshot
 from tests.beds.machine import sh
 

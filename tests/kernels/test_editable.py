@@ -10,9 +10,9 @@ import zipfile
 
 import pytest
 
-from orchestrator.payload.build.checkout import with_own_paths
-from orchestrator.payload.core.editable import make_editable
-from orchestrator.payload.core.failure import StepError
+from orchestrator.payload.base.failure import StepError
+from orchestrator.payload.install.editable import make_editable
+from orchestrator.payload.steps.checkout import with_own_paths
 from tests.beds import pretend
 from tests.beds.machine import sh
 from tests.beds.researcher import NO_GPU, contents, site_packages

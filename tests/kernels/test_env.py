@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.payload.core import fatbin, slurm
+from orchestrator.payload.base import fatbin, slurm
 from orchestrator.toolchains.jit_cache import borrow_folder
 from tests.beds import pretend
 

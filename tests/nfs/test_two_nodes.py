@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.payload.core import entry
-from orchestrator.payload.core.inputs import Observed
-from orchestrator.payload.core.lock import Lock
+from orchestrator.payload.base.lock import Lock
 from orchestrator.payload.install import changes, transaction
+from orchestrator.payload.records import entry
+from orchestrator.payload.records.inputs import Observed
 from orchestrator.store.entries import Store
 from tests.beds.machine import sh
 from tests.beds.researcher import NO_GPU, Researcher, contents

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator.errors import UnreachableError
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 from orchestrator.remote import bundling, release
 from tests.beds.machine import SYSTEM_PYTHON, made_once, sh, wait_for
 from tests.beds.researcher import CLUSTER_SITE, Repository

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from orchestrator.errors import InputError
 from orchestrator.home import Home
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 from orchestrator.rebuilds.schedule import drafting, entries, health
 from orchestrator.rebuilds.schedule.drafting import ScheduleRequest
 from orchestrator.rebuilds.schedule.tables import CronJob

@@ -4,10 +4,10 @@ import subprocess
 
 import pytest
 
-from orchestrator.payload.build.lean import preprocessed
-from orchestrator.payload.build.lean.declarations import UnbalancedError
-from orchestrator.payload.build.lean.reach import Reach
-from orchestrator.payload.build.lean.trimming import Origin, trimmed
+from orchestrator.payload.launcher.shortcuts.lean import preprocessed
+from orchestrator.payload.launcher.shortcuts.lean.declarations import UnbalancedError
+from orchestrator.payload.launcher.shortcuts.lean.reach import Reach
+from orchestrator.payload.launcher.shortcuts.lean.trimming import Origin, trimmed
 from tests.beds.machine import require, sh
 
 LIBRARY = r"""

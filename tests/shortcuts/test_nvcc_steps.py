@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from orchestrator.payload.build import nvcc_steps, slots
-from orchestrator.payload.core import fatbin
+from orchestrator.payload.base import fatbin
+from orchestrator.payload.launcher import slots
+from orchestrator.payload.launcher.shortcuts import nvcc_steps
 from tests.beds import stacks
 from tests.beds.machine import require, sh
 

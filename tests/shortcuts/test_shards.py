@@ -8,11 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from orchestrator.payload.build import nvcc_steps, shortcuts, slots, ways
-from orchestrator.payload.build.settings import Settings
-from orchestrator.payload.build.shards.instantiations import Instantiations
-from orchestrator.payload.build.shards.sharding import Race
-from orchestrator.payload.core import fatbin
+from orchestrator.payload.base import fatbin
+from orchestrator.payload.launcher import slots
+from orchestrator.payload.launcher.shortcuts import main as shortcuts
+from orchestrator.payload.launcher.shortcuts import nvcc_steps, ways
+from orchestrator.payload.launcher.shortcuts.shards.instantiations import Instantiations
+from orchestrator.payload.launcher.shortcuts.shards.sharding import Race
+from orchestrator.payload.records.settings import Settings
 from tests.beds import stacks
 from tests.beds.cubins import machine_code
 from tests.beds.machine import require, sh, wait_for

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from orchestrator.config.recipe import Recipe
-from orchestrator.payload.build import slots
-from orchestrator.payload.core.measurements import Compile, Measurements, conditions_of
+from orchestrator.payload.launcher import slots
+from orchestrator.payload.records.measurements import Compile, Measurements, conditions_of
 from orchestrator.planning.sizing import Size, size_of
 from tests.beds.machine import wait_for
 from tests.beds.researcher import NO_GPU

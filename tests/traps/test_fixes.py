@@ -10,9 +10,10 @@ from orchestrator.config.request import Request
 from orchestrator.errors import InputError
 from orchestrator.gpus import for_torch, parse_target
 from orchestrator.home import Home
-from orchestrator.payload.build import architectures, flags, source_text
-from orchestrator.payload.build.architectures import Command, Target
-from orchestrator.payload.build.compiler_errors import errors_in
+from orchestrator.payload.launcher import architectures, flags
+from orchestrator.payload.launcher.architectures import Command, Target
+from orchestrator.payload.launcher.fixes import source_text
+from orchestrator.payload.launcher.fixes.compiler_errors import errors_in
 from orchestrator.planning import compatibility
 from tests.beds.machine import PROJECT, require, sh
 

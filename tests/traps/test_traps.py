@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.payload.core import fatbin
+from orchestrator.payload.base import fatbin
 from orchestrator.probe.tools import probe_toolkit
 from orchestrator.sources import selection
 from orchestrator.sources.surrounding import surrounding

@@ -14,14 +14,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Dict, List, Optional
 
-from ..core import editable, environment, records, startup_hook, wheels
-from ..core.driver_stub import provide_driver_stub
-from ..core.entry import Check
-from ..core.failure import StepError
-from ..core.job import Job
-from ..core.spec import PackageSpec
-from ..install import changes, installed
+from ..base import environment, startup_hook, typed_json, wheels
+from ..base.driver_stub import provide_driver_stub
+from ..base.failure import StepError
+from ..install import changes, editable, installed
 from ..install.staging import importable_modules, stage
+from ..records.entry import Check
+from ..records.job import Job
+from ..records.spec import PackageSpec
 from . import launches, standby
 from .exercising import Results
 from .startup import StagedEnv, Subject
@@ -40,7 +40,7 @@ class Passed:
 
 def passed_checks(job: Job) -> list[Passed]:
     """Return this run's checks of the wheels that it has now."""
-    found = (records.read_if_sound(path, Passed) for path in sorted(job.folder.glob("checked-*.json")))
+    found = (typed_json.read_if_sound(path, Passed) for path in sorted(job.folder.glob("checked-*.json")))
     return [passed for passed in found if passed and passed.wheels == _wheels_of(job)]
 
 
@@ -98,7 +98,7 @@ def check(job: Job) -> None:
             if entry:
                 entry.mark_checked(result)
     passed = Passed(results.arch, checks, _wheels_of(job), needs_environment)
-    records.write(job.folder / f"checked-{results.arch or 'no-gpu'}.json", passed)
+    typed_json.write(job.folder / f"checked-{results.arch or 'no-gpu'}.json", passed)
     print(f"hpcbuild: the check passed {'on ' + results.gpu if results.gpu else 'without a GPU'}")
 
 
@@ -129,7 +129,7 @@ def _stage(job: Job, packages: list[PackageSpec], folder: Path) -> StagedEnv:
         on_gpu=job.spec.check_on_gpu,
         cupti=_find_cupti(job) if job.spec.check_on_gpu else None,
     )
-    records.write(folder / "staged.json", env)
+    typed_json.write(folder / "staged.json", env)
     startup_hook.install(folder / "hook", job.folder / "payload", "check.startup", str(folder))
     return env
 
@@ -231,14 +231,14 @@ def _passed_in_standby(env: StagedEnv, folder: Path, variables: dict[str, str]) 
     """Return the results of the job's standby if all its tests passed. A failure is left to a new process."""
     if any(subject.uses_torch for subject in env.subjects):
         standby.ask_to_exercise(folder, variables)
-    results = records.read(folder / "results.json", Results)
+    results = typed_json.read(folder / "results.json", Results)
     return results if results and results.cause is None else None
 
 
 def _exercise(folder: Path, variables: dict[str, str]) -> Results:
     command = [sys.executable, str(folder / "hook" / startup_hook.PACKAGE), "exercise", str(folder)]
     done = subprocess.run(command, env=variables, cwd=folder / "empty", stderr=subprocess.PIPE)
-    results = records.read(folder / "results.json", Results) if done.returncode == 0 else None
+    results = typed_json.read(folder / "results.json", Results) if done.returncode == 0 else None
     if results is None:
         message = f"the check ended with exit status {done.returncode}"
         return Results(cause="check-failed", message=message, output=done.stderr.decode(errors="replace"))

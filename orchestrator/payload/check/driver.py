@@ -6,8 +6,8 @@ import ctypes
 import os
 from pathlib import Path
 
-from ..core import fatbin
-from ..core.failure import StepError
+from ..base import fatbin
+from ..base.failure import StepError
 
 _MAJOR, _MINOR = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_*
 _NO_BINARY_FOR_GPU = 209

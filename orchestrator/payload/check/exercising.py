@@ -21,9 +21,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Callable, List, Optional
 
-from ..core import records
-from ..core.failure import StepError, summary_of
-from ..core.inputs import is_below
+from ..base import typed_json
+from ..base.failure import StepError, summary_of
+from ..records.inputs import is_below
 from . import driver, launches
 from .startup import StagedEnv, Subject, read_staged_env
 
@@ -105,7 +105,7 @@ def main(arguments: list[str]) -> int:
         _exercise(env, folder, results)
     except _TestFailedError as failure:
         results.cause, results.message, results.output = failure.args
-    records.write(folder / "results.json", results)
+    typed_json.write(folder / "results.json", results)
     sys.stdout.flush()
     os._exit(0)  # torch takes most of a second to unload.
 

@@ -17,7 +17,7 @@ import socket
 import sys
 from pathlib import Path
 
-from ..core import environment
+from ..base import environment
 from . import exercising, startup
 
 _SOCKET = "standby"

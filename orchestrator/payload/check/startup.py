@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, List, Optional
 
-from ..core import records
+from ..base import typed_json
 from . import launches
 
 
@@ -41,7 +41,7 @@ class StagedEnv:
 
 
 def read_staged_env(folder: Path) -> StagedEnv:
-    env = records.read(folder / "staged.json", StagedEnv)
+    env = typed_json.read(folder / "staged.json", StagedEnv)
     assert env
     return env
 

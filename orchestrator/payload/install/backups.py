@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import List, Optional
 
-from ..core import files, records
-from ..core.environment import canonical
-from ..core.spec import InstallRecord, Layout
+from ..base import files, typed_json
+from ..base.environment import canonical
+from ..records.spec import InstallRecord, Layout
 from .transaction import FOLDER
 
 KEPT_FOR_EACH_PACKAGE = 3
@@ -68,7 +68,7 @@ def read(folder: Path) -> Backup | None:
     # hpcbuild 0.1 changed one package at a time, and wrote its fields at the top.
     values.setdefault("packages", [dict(values)])
     try:
-        return Backup(folder, records.load(BackupRecord, values))
+        return Backup(folder, typed_json.load(BackupRecord, values))
     except ValueError:
         return None
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Callable
 
-from ..core import files, records, wheels
-from ..core.environment import canonical
-from ..core.failure import StepError
-from ..core.spec import INSTALL_RECORD, InstallRecord, Layout
+from ..base import files, typed_json, wheels
+from ..base.environment import canonical
+from ..base.failure import StepError
+from ..records.spec import INSTALL_RECORD, InstallRecord, Layout
 from . import backups, installed
 from .backups import Backup, BackupRecord, Replacement
 from .staging import stage
@@ -106,7 +106,7 @@ def _renew_record(change: Transaction, layout: Layout, record: InstallRecord, co
     present = installed.install_record(layout, record.package)
     if present and present.requested_at <= record.requested_at:
         draft = files.aside(change.scratch / INSTALL_RECORD)
-        records.write(draft, record)
+        typed_json.write(draft, record)
         change.replace(draft, copy / INSTALL_RECORD)
 
 
@@ -138,7 +138,7 @@ def _plan_swap(change: Transaction, layout: Layout, arriving: list[tuple[Incomin
     record = BackupRecord(
         replacements, sorted(added), layout, time=time.time(), files_besides_caches=_count_files(leaving)
     )
-    records.write(backup / "backup.json", record)
+    typed_json.write(backup / "backup.json", record)
     change.move(backup, backups.next_folder(Path(layout.prefix)))
 
 
@@ -149,7 +149,7 @@ def _metadata_files(incoming: Incoming) -> dict[str, bytes]:
     if incoming.direct_url:
         contents["direct_url.json"] = incoming.direct_url.encode()
     if incoming.record:
-        values = {"format": files.FORMAT, **records.dump(incoming.record)}
+        values = {"format": files.FORMAT, **typed_json.dump(incoming.record)}
         contents[INSTALL_RECORD] = json.dumps(values, indent=1).encode()
     return contents
 

@@ -8,10 +8,10 @@ import re
 import shlex
 from pathlib import Path
 
-from ..core import files, records
-from ..core.environment import canonical
-from ..core.failure import StepError
-from ..core.spec import INSTALL_RECORD, InstallRecord, Layout
+from ..base import files, typed_json
+from ..base.environment import canonical
+from ..base.failure import StepError
+from ..records.spec import INSTALL_RECORD, InstallRecord, Layout
 from . import rights
 
 _METADATA = re.compile(r"(.+?)(?:-\d[^-]*(?:-.*)?)?\.(?:dist-info|egg-info|egg|egg-link)")
@@ -36,7 +36,7 @@ def copies(layout: Layout, package: str) -> list[Path]:
 def install_record(layout: Layout, package: str) -> InstallRecord | None:
     """Return what hpcbuild noted when it installed the present copy, if it did."""
     found = copies(layout, package)
-    return records.read_if_sound(found[0] / INSTALL_RECORD, InstallRecord) if len(found) == 1 else None
+    return typed_json.read_if_sound(found[0] / INSTALL_RECORD, InstallRecord) if len(found) == 1 else None
 
 
 def _text(path: Path) -> str:

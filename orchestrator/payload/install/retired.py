@@ -11,7 +11,7 @@ import re
 import time
 from pathlib import Path
 
-from ..core import files
+from ..base import files
 
 KEPT_SECONDS = 7 * 24 * 3600
 KEPT_BYTES = 2 << 30

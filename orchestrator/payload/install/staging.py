@@ -18,9 +18,9 @@ from installer.scripts import Script
 from installer.sources import WheelFile
 from installer.utils import Scheme
 
-from ..core import files, wheels
-from ..core.failure import StepError
-from ..core.spec import INSTALL_RECORD, Layout
+from ..base import files, wheels
+from ..base.failure import StepError
+from ..records.spec import INSTALL_RECORD, Layout
 from .installed import is_stray
 
 _NOT_THE_PACKAGE = {"test", "tests", "docs", "examples", "benchmarks", "scripts", "setup", "conftest"}

@@ -12,9 +12,9 @@ import os
 from pathlib import Path
 from typing import Callable, Iterator
 
-from ..core import files
-from ..core.failure import StepError
-from ..core.lock import Lock
+from ..base import files
+from ..base.failure import StepError
+from ..base.lock import Lock
 from . import installed, retired, rights
 
 FOLDER = ".hpcbuild"

@@ -11,8 +11,8 @@ from pathlib import Path
 from orchestrator import process
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.home import Home
-from orchestrator.payload.core import files
-from orchestrator.payload.core.lock import Lock, LockBusyError
+from orchestrator.payload.base import files
+from orchestrator.payload.base.lock import Lock, LockBusyError
 from orchestrator.rebuilds.schedule import entries, health
 from orchestrator.rebuilds.schedule.drafting import Draft
 from orchestrator.rebuilds.schedule.records import Folder, Schedule

@@ -9,8 +9,8 @@ from datetime import datetime
 
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.home import Home
-from orchestrator.payload.core.files import DamagedFileError
-from orchestrator.payload.core.lock import start_time
+from orchestrator.payload.base.files import DamagedFileError
+from orchestrator.payload.base.lock import start_time
 from orchestrator.rebuilds.schedule import entries, timing
 from orchestrator.rebuilds.schedule.entries import CronEntry
 from orchestrator.rebuilds.schedule.records import Firing, Folder, Schedule

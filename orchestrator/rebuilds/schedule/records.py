@@ -10,7 +10,7 @@ from typing import Annotated, Literal, Optional, TypeVar
 from pydantic import Field, TypeAdapter, ValidationError
 
 from orchestrator.home import Home
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 
 _Moment = Annotated[float, Field(ge=0, lt=1e11)]
 _Stored = TypeVar("_Stored")

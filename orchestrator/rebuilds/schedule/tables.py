@@ -11,7 +11,7 @@ from pathlib import Path
 from orchestrator import process
 from orchestrator.config.catalog import cluster_name
 from orchestrator.errors import HpcbuildError, InputError, UnreachableError
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 from orchestrator.rebuilds.schedule import entries
 from orchestrator.schedulers.environment import slurm_environment
 from orchestrator.text import did_you_mean

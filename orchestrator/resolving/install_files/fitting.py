@@ -17,7 +17,7 @@ from orchestrator.errors import InputError
 from orchestrator.model.facts import Env
 from orchestrator.model.findings import Finding, error, routine, warning
 from orchestrator.model.package import Package
-from orchestrator.payload.core import files
+from orchestrator.payload.base import files
 from orchestrator.planning.compatibility import release, short
 from orchestrator.planning.requirements import accepts, applicable
 from orchestrator.resolving.install_files import names

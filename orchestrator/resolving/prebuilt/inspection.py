@@ -17,7 +17,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from orchestrator.gpus import listed, runs_on
 from orchestrator.model.facts import Env, Gpu, Machine, Torch
-from orchestrator.payload.core import fatbin, wheels
+from orchestrator.payload.base import fatbin, wheels
 from orchestrator.planning import compatibility
 from orchestrator.planning.compatibility import release, short
 from orchestrator.planning.requirements import accepts, allows_python, applicable

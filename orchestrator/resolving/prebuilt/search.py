@@ -20,10 +20,10 @@ from orchestrator.errors import HpcbuildError
 from orchestrator.home import SHIPPED
 from orchestrator.model.findings import Finding, has_error, mended, routine
 from orchestrator.model.package import Package, Prebuilt, Project, StoredWheel
-from orchestrator.payload.core import files
-from orchestrator.payload.core.entry import Entry, Provenance, publish
-from orchestrator.payload.core.failure import StepError
-from orchestrator.payload.core.inputs import Key, Observed
+from orchestrator.payload.base import files
+from orchestrator.payload.base.failure import StepError
+from orchestrator.payload.records.entry import Entry, Provenance, publish
+from orchestrator.payload.records.inputs import Key, Observed
 from orchestrator.planning import targets
 from orchestrator.planning.builds import plan_build, store_name
 from orchestrator.planning.compatibility import release, short

@@ -1,0 +1,1 @@
+"""What every process shares, the login side too: files, locks, wheels, and facts about this Python."""

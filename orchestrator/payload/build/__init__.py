@@ -1,1 +1,0 @@
-"""Compiling a package, and watching what the build reads."""

@@ -1,1 +1,0 @@
-"""What every step shares: files, locks, records, wheels and store entries."""

@@ -1,0 +1,1 @@
+"""What runs inside the Python processes of a package's build."""

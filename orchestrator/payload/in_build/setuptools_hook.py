@@ -1,0 +1,165 @@
+"""A setuptools plug-in, on the path only while hpcbuild builds, that compiles everything at once.
+
+The launcher bounds how many compilers run.
+"""
+
+from __future__ import annotations
+
+import functools
+import multiprocessing
+import multiprocessing.connection
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Callable
+
+from ..launcher import flags, order
+from ..records import events
+from ..records.settings import Settings
+
+
+def install(distribution: Any) -> None:
+    from setuptools.command.build_ext import build_ext
+
+    _note_project(distribution)
+    if getattr(build_ext, "hpcbuild_hooked", False):
+        return
+    one_by_one = build_ext.build_extensions
+
+    def build_extensions(command: Any) -> None:
+        events.report(f"planned {sum(len(extension.sources) for extension in command.extensions)}")
+        seconds = functools.partial(order.expected_seconds, _settings())
+        if not hasattr(command, "use_ninja"):  # Not torch's command.
+            _compile_in_threads(command.compiler, seconds)
+        else:
+            _give_ninja_the_slowest_first(seconds)
+            for extension in command.extensions:
+                _make_includes_absolute(extension)
+        if _independent(command, build_ext):
+            _build_in_processes(command, seconds)
+        else:
+            one_by_one(command)
+
+    finalize = build_ext.finalize_options
+
+    def finalize_options(command: Any) -> None:
+        finalize(command)
+        if hasattr(command, "use_ninja"):
+            command.use_ninja = True
+
+    build_ext.build_extensions = build_extensions
+    build_ext.finalize_options = finalize_options
+    build_ext.hpcbuild_hooked = True
+
+
+def _settings() -> Settings:
+    return Settings.read(str(Path(__file__).parents[3]))
+
+
+def _note_project(distribution: Any) -> None:
+    """Note what setup() was given, once setuptools has read the project's other files too."""
+    log = _settings().log
+    run_commands = distribution.run_commands
+
+    def noting() -> None:
+        extensions = distribution.ext_modules or []
+        events.note(log, "has-extensions", bool(extensions or distribution.libraries))
+        events.note(log, "setup-requires", *map(str, distribution.setup_requires or []))
+        sources = [source for extension in extensions for source in getattr(extension, "sources", [])]
+        events.note(log, "extension-source", *(os.path.abspath(source) for source in sources))
+        run_commands()
+
+    distribution.run_commands = noting
+
+
+def _make_includes_absolute(extension: Any) -> None:
+    """ninja runs the compilers in the build folder, where a path relative to setup.py leads nowhere."""
+    given = extension.extra_compile_args
+    if isinstance(given, dict):
+        extension.extra_compile_args = {
+            compiler: flags.with_absolute_includes([str(word) for word in words or []])
+            for compiler, words in given.items()
+        }
+    elif given:
+        extension.extra_compile_args = flags.with_absolute_includes([str(word) for word in given])
+    extension.include_dirs = [os.path.abspath(folder) for folder in extension.include_dirs]
+
+
+def _give_ninja_the_slowest_first(seconds: Callable[[str], float]) -> None:
+    """ninja starts files in the order of its build file. The order in which they are linked stays."""
+    helpers: Any = sys.modules.get("torch.utils.cpp_extension")
+    compile_objects = getattr(helpers, "_write_ninja_file_and_compile_objects", None)
+    if compile_objects is None:
+        return
+
+    def in_order(*arguments: Any, **options: Any) -> Any:
+        if options.get("sources") and options.get("objects"):
+            pairs = sorted(zip(options["sources"], options["objects"]), key=lambda pair: -seconds(pair[0]))
+            options["sources"], options["objects"] = map(list, zip(*pairs))
+        return compile_objects(*arguments, **options)
+
+    helpers._write_ninja_file_and_compile_objects = in_order
+
+
+def _compile_in_threads(compiler: Any, seconds: Callable[[str], float]) -> None:
+    compile_all = compiler.compile
+
+    def compile_each(sources: list[str], *arguments: Any, **options: Any) -> list[str]:
+        with ThreadPoolExecutor(int(os.environ.get("MAX_JOBS") or 1)) as pool:
+            slowest_first = sorted(sources, key=lambda source: -seconds(str(source)))
+            started = {
+                each: pool.submit(compile_all, [each], *arguments, **options) for each in slowest_first
+            }
+            try:
+                return [name for source in sources for name in started[source].result()]
+            finally:
+                for compiling in started.values():
+                    compiling.cancel()
+
+    # A package that has replaced the compiler's methods may keep state between calls.
+    if not {"compile", "_compile"} & set(vars(compiler)):
+        compiler.compile = compile_each
+
+
+def _independent(command: Any, stock: Any) -> bool:
+    """Whether the extensions can be built apart: the usual way, and none linking to another."""
+    if len(command.extensions) < 2 or os.environ.get("HPCBUILD_PARALLEL_EXTENSIONS") != "1":
+        return False
+    names = [extension.name.rpartition(".")[2] for extension in command.extensions]
+    linked = " ".join(
+        str(word)
+        for extension in command.extensions
+        for word in [*extension.extra_objects, *extension.extra_link_args]
+    )
+    libraries = {library for extension in command.extensions for library in extension.libraries}
+    needed = any(name in linked or name in libraries or name[3:] in libraries for name in names)
+    return type(command).build_extension is stock.build_extension and not needed
+
+
+def _build_in_processes(command: Any, seconds: Callable[[str], float]) -> None:
+    def build(index: int) -> None:
+        # Deep enough that the objects of sources like ../../src/a.cu stay apart too.
+        command.build_temp = os.path.join(command.build_temp, f"extension{index}", "a", "b", "c")
+        extension = command.extensions[index]
+        with command._filter_build_errors(extension):
+            command.build_extension(extension)
+
+    command.check_extensions_list(command.extensions)
+    sys.stdout.flush()
+    fork = multiprocessing.get_context("fork")
+    slowest = [max(map(seconds, map(str, each.sources)), default=0.0) for each in command.extensions]
+    waiting = sorted(range(len(slowest)), key=lambda index: -slowest[index])
+    running: list[Any] = []
+    has_failed = False
+    while running or (waiting and not has_failed):
+        while waiting and not has_failed and len(running) < int(os.environ.get("MAX_JOBS") or 1):
+            running.append(fork.Process(target=build, args=(waiting.pop(0),)))
+            running[-1].start()
+        ended = multiprocessing.connection.wait([builder.sentinel for builder in running])
+        for builder in [builder for builder in running if builder.sentinel in ended]:
+            builder.join()
+            running.remove(builder)
+            has_failed = has_failed or builder.exitcode != 0
+    if has_failed:
+        raise RuntimeError("Error compiling objects for extension")

@@ -1,0 +1,137 @@
+"""Turning a built wheel into one whose Python files come from the user's checkout.
+
+The binaries stay in the wheel. So nothing is written into the checkout, each env has its own build of it, and a
+rollback brings the last one back.
+"""
+
+from __future__ import annotations
+
+import os
+import pkgutil
+import re
+import zipfile
+from pathlib import Path
+from typing import Iterator
+
+from ..base import wheels
+from ..base.failure import StepError
+from ..records.job import Job
+from ..records.spec import PackageSpec
+
+_DEEPEST_SEARCH = 3
+_NOT_SOURCE = re.compile(r"\..*|build|dist|__pycache__|site-packages|node_modules")
+
+
+def wheel_to_install(job: Job, package: PackageSpec, scratch: Path) -> Path:
+    """Return the package's wheel, or for an editable install one that is made from it in `scratch`."""
+    build, wheel = package.build, job.wheel(package)
+    if build is None or build.editable_root is None:
+        return wheel
+    entry = job.entry(package)
+    assert entry
+    folder = Path(build.editable_root, build.checkout.subdirectory)
+    return make_editable(wheel, entry.record.libraries, folder, scratch / f"editable-{package.number}")
+
+
+def make_editable(wheel: Path, libraries: list[str], checkout: Path, scratch: Path) -> Path:
+    """`libraries` are the binaries that the build linked. The same inputs give the same bytes."""
+    if not checkout.is_dir():
+        message = f"{os.uname().nodename} has no folder {checkout}, from which an editable install imports"
+        raise StepError("input-missing", message)
+    tree = scratch / "tree"
+    dist_info = wheels.extract(wheel, tree)
+    own = {tree / name for name in libraries}
+    extensions = {path for path in own if b"PyInit_" + os.fsencode(_stem(path)) in path.read_bytes()}
+    sources = {}
+    in_checkout: list[Path] = []
+    built: list[Path] = []
+    for place in _outermost(tree):
+        source = _find_source(place, checkout)
+        if source is None:
+            print(f"hpcbuild: warning: {place.name} is not in {checkout}, so it is installed as a copy")
+            continue
+        sources[_module_name(tree, place)] = str(source.parent / _stem(source) if place.is_file() else source)
+        for path in wheels.files_below(place) if place.is_dir() else [place]:
+            is_source = path not in own and (source / path.relative_to(place)).exists()
+            (in_checkout if is_source else built).append(path)
+
+    # Python cannot import such a file, so the package must look for it beside its own.
+    loads_by_path = any(
+        path.suffix not in (".py", ".pyi") and path not in extensions for path in {*built, *own}
+    )
+    for path in in_checkout:
+        if path.suffix == ".py" or not loads_by_path:
+            path.unlink()
+    for folder in {path.parent for path in in_checkout} - {tree}:
+        (folder / ".editable").touch()  # A wheel holds no empty folder, and paths may lead through this one.
+    names = sorted(_module_name(tree, path) for path in extensions)
+    _add_finder(tree, dist_info, f"install({sources!a}, {names!a}, loads_by_path={loads_by_path})")
+    return _packed(tree, dist_info, scratch / wheel.name)
+
+
+def _stem(path: Path) -> str:
+    return path.name.partition(".")[0]
+
+
+def _module_name(tree: Path, path: Path) -> str:
+    return ".".join([*path.parent.relative_to(tree).parts, _stem(path)])
+
+
+def _outermost(folder: Path) -> Iterator[Path]:
+    """Yield the packages and modules that lie in no other package, apart from a namespace."""
+    for path in sorted(folder.iterdir()):
+        if path.suffix == ".py" or (path / "__init__.py").exists():
+            yield path
+        elif path.is_dir() and path.name.isidentifier():
+            yield from _outermost(path)
+
+
+def _find_source(place: Path, checkout: Path) -> Path | None:
+    """Return where the checkout has the wheel's package or module `place`.
+
+    Each backend has its own way to say so, and may rename a package. So the files themselves are compared.
+    """
+    modules = [path.relative_to(place) for path in place.rglob("*.py")] if place.is_dir() else [Path()]
+    best, best_score = None, (0, 0)
+    for folder in _folders_in(checkout):
+        for source in (folder / place.name, *([folder] if place.is_dir() else [])):
+            present = [name for name in modules if os.path.isfile(source / name)]
+            same = sum((source / name).read_bytes() == (place / name).read_bytes() for name in present)
+            is_named = source.name == place.name
+            if is_named and len(present) == len(modules):
+                return source
+            # Under another name, only a package that is nearly all the same.
+            score = (is_named, len(present))
+            if score > best_score and (present if is_named else 2 * same > len(modules)):
+                best, best_score = source, score
+    return best
+
+
+def _folders_in(checkout: Path) -> Iterator[Path]:
+    """Yield the folders that may hold a package, the nearest first."""
+    level = [checkout]
+    for _ in range(_DEEPEST_SEARCH):
+        yield from level
+        inner = (entry for folder in level if os.access(folder, os.R_OK) for entry in os.scandir(folder))
+        found = [Path(each.path) for each in inner if each.is_dir() and not _NOT_SOURCE.fullmatch(each.name)]
+        level = sorted(found, key=lambda path: (path.name != "src", path))
+
+
+def _add_finder(tree: Path, dist_info: Path, last_line: str) -> None:
+    name = "__editable___" + re.sub(r"\W", "_", dist_info.name.partition("-")[0]) + "_hpcbuild"
+    text = pkgutil.get_data(__name__.rpartition(".")[0], "editable_finder.py")
+    assert text
+    (tree / f"{name}.py").write_bytes(text + f"\n\n{last_line}\n".encode())
+    (tree / f"{name}.pth").write_text(f"import {name}\n")
+
+
+def _packed(tree: Path, dist_info: Path, wheel: Path) -> Path:
+    record = dist_info / "RECORD"
+    members = {str(path.relative_to(tree)): path for path in wheels.files_below(tree) if path != record}
+    record.write_bytes(wheels.record_text(members.items(), [f"{dist_info.name}/RECORD"]).encode())
+    with zipfile.ZipFile(wheel, "w") as archive:
+        for name, path in [*members.items(), (f"{dist_info.name}/RECORD", record)]:
+            member = zipfile.ZipInfo(name)
+            member.external_attr = (0o100755 if path.stat().st_mode & 0o100 else 0o100644) << 16
+            archive.writestr(member, path.read_bytes())
+    return wheel

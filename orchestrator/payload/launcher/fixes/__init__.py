@@ -1,0 +1,1 @@
+"""Curing known compile errors."""

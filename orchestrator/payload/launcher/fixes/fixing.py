@@ -1,0 +1,154 @@
+"""Curing known compile errors in the job's copy of a source.
+
+Compiles run at once and share headers. So files are replaced whole and under a lock, and each is listed in a
+journal, from which a compile learns that a file changed under it.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+from typing import ContextManager, Iterator, Match
+
+from ...base import files, typed_json
+from ...records import events
+from ...records.fixes import Fix, Fixes
+from ...records.settings import FIXES, Settings
+from .. import flags, slots
+from . import source_text
+from .compiler_errors import CompilerError, errors_in
+
+_JOURNAL = "fixed-files"
+_PART = re.compile(r"wheel|cmake|sm_\d+")
+_CMAKE_TEST = re.compile(r"/(CMakeTmp|CMakeScratch)\b")
+
+
+def name_in_source(settings: Settings, path: str) -> str | None:
+    """Return a file's name within its copy of the source. A link that leads out of the copy has none."""
+    part, _, name = os.path.relpath(os.path.realpath(path), settings.work).partition("/")
+    return name if _PART.fullmatch(part) and os.path.isfile(path) else None
+
+
+def is_of_the_package(settings: Settings, source: str) -> bool:
+    """Return whether `source` is the package's own, unlike a test whose failure is an answer to the build."""
+    name = name_in_source(settings, source)
+    if name is None or _CMAKE_TEST.search(os.getcwd()):
+        return False
+    if os.path.isfile(os.path.join(settings.work, "source", name)):
+        return True
+    return os.path.abspath(source) in events.read([settings.log])["extension-source"]
+
+
+def report(settings: Settings, subject: str, text: str) -> None:
+    """Say what was fixed, in the log and for the store entry."""
+    events.note(settings.log, "fixed", [subject, text])
+    print(f"hpcbuild: fixed: {subject} {text}", file=sys.stderr)
+
+
+def edited_files(settings: Settings) -> list[str]:
+    """Return the real path of each file that has been edited so far, once for each edit."""
+    journal = os.path.join(settings.work, _JOURNAL)
+    with _locked(settings):
+        return events.read([journal])["edited"] if os.path.exists(journal) else []
+
+
+def _locked(settings: Settings) -> ContextManager[object]:
+    return slots.one_of(f"{settings.slot_name}-fixing", 1)
+
+
+class Failure:
+    """A failed command, and the fixes that its errors call for."""
+
+    def __init__(self, settings: Settings, arguments: list[str], output: bytes) -> None:
+        self._settings = settings
+        self._errors = errors_in(output)
+        self._sources = [os.path.realpath(source) for source in flags.sources(arguments)]
+        folders = [os.path.abspath(folder) for folder in flags.include_dirs(arguments)]
+        own_folders = [folder for folder in folders if self._is_in_a_part(folder)]
+        read = [error.file for error in self._errors if error.file]
+        for source in self._sources:
+            read += [path for path, _ in flags.included_files(source, own_folders)]
+        self.files = sorted({os.path.realpath(path) for path in read if name_in_source(settings, path)})
+        """The package's files that the command read."""
+
+    def _is_in_a_part(self, folder: str) -> bool:
+        return bool(_PART.fullmatch(os.path.relpath(folder, self._settings.work).partition("/")[0]))
+
+    def _matches(self) -> Iterator[tuple[Fix, CompilerError, Match[str]]]:
+        known = typed_json.read(Path(self._settings.work, FIXES), Fixes)
+        for error in self._errors:
+            name = error.undeclared
+            for fix in known.fixes if known else []:
+                match = re.search(fix.error, error.message) if fix.error else None
+                if match is None and fix.undeclared and name:
+                    match = re.fullmatch(fix.undeclared, name)
+                if match:
+                    yield fix, error, match
+
+    def flag_fixes(self) -> list[Fix]:
+        fixes = {fix.name: fix for fix, _, _ in self._matches() if fix.nvcc_flags or fix.remove_flags}
+        return list(fixes.values())
+
+    def edit_files(self) -> None:
+        """Make every edit that the errors call for, unless another compile has made it already."""
+        done = set()
+        with _locked(self._settings):
+            for fix, error, match in self._matches():
+                if (fix.name, error.file, match[0]) in done or not self._sources:
+                    continue
+                done.add((fix.name, error.file, match[0]))
+                if fix.edits:
+                    for path in self.files:
+                        self._edit(path, fix, match)
+                elif fix.include and error.file:
+                    path = os.path.realpath(error.file)
+                    if path in self.files:
+                        self._edit(path, fix, match)
+                    else:  # Another package's header lacks the include.
+                        self._edit(self._sources[0], fix, match, include_first=True)
+
+    def _edit(self, path: str, fix: Fix, match: Match[str], include_first: bool = False) -> None:
+        before = after = _read(path)
+        for edit in fix.edits:
+            after = source_text.replaced(after, edit)
+        if fix.include and (after != before or not fix.edits) and not path.endswith(".c"):
+            header = match.expand(fix.include)
+            after = source_text.with_include(after, header, include_first, may_be_c=path.endswith(".h"))
+        if after != before:
+            self._write(path, after)
+            note_use(self._settings, fix, os.path.basename(path), match.expand(fix.says))
+
+    def _write(self, path: str, text: str) -> None:
+        settings = self._settings
+        original = Path(settings.work, "originals", os.path.relpath(path, settings.work))
+        if not original.exists():
+            original.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, original)
+        files.write_text(Path(path), text, mode=os.stat(path).st_mode)
+        events.note(os.path.join(settings.work, _JOURNAL), "edited", path)
+        name = str(name_in_source(settings, path))
+        events.note(settings.log, "patch", [name, source_text.patch(name, _read(str(original)), text)])
+
+
+def note_use(settings: Settings, fix: Fix, subject: str, text: str) -> None:
+    events.note(settings.log, "fix", [fix.name, fix.digest])
+    report(settings, subject, text)
+
+
+def _read(path: str) -> str:
+    return Path(path).read_bytes().decode("utf-8", "surrogateescape")
+
+
+def summary(fixed: list[list[str]]) -> list[str]:
+    """Return one phrase for each thing that was fixed, from the `fixed` events."""
+    subjects: dict[str, set[str]] = {}
+    for subject, text in fixed:
+        subjects.setdefault(text, set()).add(subject)
+    phrases = []
+    for text, names in subjects.items():
+        more = f" (and {len(names) - 1} more)" if len(names) > 1 else ""
+        phrases.append(f"{min(names)}{more} {text}")
+    return sorted(phrases)

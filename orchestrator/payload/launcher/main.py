@@ -1,0 +1,286 @@
+"""Stands between build systems and compilers: limits and caches compiles, mends flags, and notes inputs."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+from typing import Callable
+
+from ..base import fatbin, files
+from ..records import events
+from ..records.fixes import Fix
+from ..records.inputs import is_below
+from ..records.settings import ABORT, Settings
+from . import architectures, compiler_inputs, compiling, flags, linking, order, slots
+from .compiling import Attempt, Compilation
+from .fixes import fixing
+from .shortcuts import ways
+
+# A compiler stops at the first missing header, so one file can take several rounds.
+_MOST_ROUNDS_OF_FIXES = 12
+
+
+# Takes the arguments, whether to distrust the compiler cache, and whether to take no shortcuts.
+_Runner = Callable[["list[str]", bool, bool], Attempt]
+
+
+def main(arguments: list[str]) -> int:
+    _, work, compiler, *words = arguments
+    settings = Settings.read(work)
+    if compiler == settings.nvcc and words not in ([], ["--version"], ["-V"]):
+        words = flags.with_host_compiler(words, settings.cxx)
+        if settings.targets:
+            architectures.drop_from_variables()
+    os.environ["LANGUAGE"] = "en"  # Fixes are found by the words of an error.
+    sources = flags.sources(words)
+    if not sources and not flags.is_link(words):
+        os.execv(compiler, [compiler, *words])
+    events.note(settings.log, "compiler", True)
+    if not settings.may_compile and any(is_below(os.path.abspath(source), [work]) for source in sources):
+        print("hpcbuild: this file is left for the job to compile", file=sys.stderr)
+        return 1
+    if flags.is_native(words):
+        events.note(settings.log, "native", True)
+    source = flags.compiled_source(words)
+    status = _compile(settings, compiler, words, source) if source else _link(settings, compiler, words)
+    if status < 0:
+        print(f"{compiler}: Killed by signal {-status}", file=sys.stderr)
+        return 128 - status
+    return status
+
+
+def _link(settings: Settings, compiler: str, words: list[str]) -> int:
+    """Run a command that links, or that compiles to something other than one object."""
+    words = linking.for_compiler(compiler, words)
+    output, sources = flags.output(words), flags.sources(words)
+    if sources:
+        words = [*words, *_toolkit_includes(settings, compiler)]
+    search_path = []
+    if output and flags.is_link(words):
+        folders = linking.library_folders(settings, words)
+        path = linking.search_path(settings, folders, output)
+        events.note(settings.log, "search-path", *path)
+        compiler_inputs.note_libraries(settings, words)
+        search_path = linking.search_path_arguments(path, compiler == settings.nvcc)
+
+    def run(arguments: list[str], afresh: bool, as_written: bool) -> Attempt:
+        status, messages = compiling.run([compiler, *arguments, *search_path])
+        return Attempt(arguments, status, linking.naming_the_launcher(settings, messages))
+
+    attempt = _for_planned_gpus(settings, compiler, words, run)
+    _conclude(settings, attempt)
+    if attempt.status:
+        return attempt.status
+    for source in sources:
+        headers = compiling.headers_now(settings, compiler, attempt.words, source)
+        compiler_inputs.note_headers(settings, words, headers or set())
+    if output and os.path.isfile(output):
+        events.note(settings.log, "linked", [os.path.basename(output), fatbin.checksum(Path(output))])
+    return 0
+
+
+def _compile(settings: Settings, compiler: str, words: list[str], source: str) -> int:
+    is_own = fixing.is_of_the_package(settings, source)
+    if is_own:
+        _remember_command(settings, compiler, words)
+    words, uses_torch = _mended(settings, compiler, words, source)
+    words = flags.listing_dependencies(words, compiling.scratch(settings, "d"))
+    may_shorten = is_own and ways.allows_shortcuts(settings, compiler, words, source)
+    with slots.one_of(settings.slot_name, settings.slots, order.rank(settings, source)) as held:
+        threads = (
+            compiling.take_threads(held, settings, words, may_shorten) if compiler == settings.nvcc else 1
+        )
+        if os.path.exists(os.path.join(settings.work, ABORT)):
+            print(f"hpcbuild: {source} is skipped, since another part of the build has stopped")
+            return 1
+        shortcuts = ways.choose(words, uses_torch, threads) if may_shorten else None
+        compilation = Compilation(settings, compiler, source, uses_torch, shortcuts, threads)
+        attempt = _for_planned_gpus(settings, compiler, words, compilation.run)
+    _conclude(settings, attempt)
+    if attempt.status == 0:
+        compiler_inputs.note_headers(settings, words, attempt.headers or set())
+        events.report(f"compiled {attempt.cache} {os.path.basename(source)}")
+        if is_own:
+            _note_way(compilation, attempt)
+    return attempt.status
+
+
+def _note_way(compilation: Compilation, attempt: Attempt) -> None:
+    """Record which way one of the package's files took, and what it cost."""
+    settings, source = compilation.settings, compilation.source
+    name = str(fixing.name_in_source(settings, source))
+    if attempt.cache == "hit":
+        way = ways.CACHED
+    elif attempt.shortcuts:
+        way = attempt.shortcuts.way(ways.sharded_mark(settings, attempt.words).exists())
+    elif compilation.shortcuts:
+        way = ways.FELL_BACK
+        ways.remember_fallback(settings, source)
+    else:
+        way = ways.AS_WRITTEN
+    events.report(f"way {way} {json.dumps(name)}")
+    events.note(settings.log, "cost", [name, None if attempt.cache == "hit" else compiling.cost_so_far()])
+
+
+def _for_planned_gpus(settings: Settings, compiler: str, words: list[str], run: _Runner) -> Attempt:
+    """Run the command for the plan's architectures, or for those of them that its file is written for."""
+    wanted = architectures.planned(settings)
+    if compiler != settings.nvcc or not wanted:
+        return _with_fixes(settings, compiler, words, run)
+    command = architectures.Command(compiler, words)
+    targets = command.targets(wanted)
+    attempt = _with_fixes(settings, compiler, command.arguments(targets), run)
+    newer = command.without_older(targets) if attempt.status > 0 else []
+    if newer:
+        targets = newer
+        attempt = _with_fixes(settings, compiler, command.arguments(targets), run)
+
+    source = flags.compiled_source(words)
+    if attempt.status == 0 and source and fixing.is_of_the_package(settings, source):
+        numbers = {target.number for target in targets}
+        unwanted = [target for target in command.named if target.number not in numbers]
+        if numbers != {target.number for target in wanted}:
+            text = f"is written for {architectures.listed(targets)}, and is compiled for no other GPU"
+            fixing.report(settings, os.path.basename(source), text)
+        elif unwanted:
+            text = f"asks for {architectures.listed(unwanted)}, and gets {architectures.listed(targets)}"
+            events.note(settings.log, "fixed", ["the build", text])
+    return attempt
+
+
+def _with_fixes(settings: Settings, compiler: str, words: list[str], run: _Runner) -> Attempt:
+    """Run the command until it succeeds or no fix is left to try. Only a failure as written is final."""
+    sources = flags.sources(words)
+    tried: list[Fix] = []
+    afresh = as_written = False
+    for _ in range(_MOST_ROUNDS_OF_FIXES):
+        edits_before = len(fixing.edited_files(settings))
+        attempt = run(words, afresh, as_written)
+        if attempt.status == 0:
+            # If a header changed meanwhile, ccache may have filed the old code under the new text.
+            edited = fixing.edited_files(settings)[edits_before:]
+            afresh = bool(edited) and any(os.path.realpath(path) in edited for path in attempt.headers or ())
+            if not afresh:
+                break
+            continue
+        if attempt.status < 0 or not all(fixing.is_of_the_package(settings, source) for source in sources):
+            break
+        failure = fixing.Failure(settings, words, attempt.errors)
+        failure.edit_files()
+        has_changed = not set(failure.files).isdisjoint(fixing.edited_files(settings)[edits_before:])
+        for fix in failure.flag_fixes():
+            changed = None if fix in tried else _with_flags_of(fix, settings, compiler, words)
+            tried.append(fix)
+            if changed:
+                words, has_changed = changed, True
+                subject = os.path.basename(sources[0]) if sources else "the build"
+                fixing.note_use(settings, fix, subject, fix.says)
+        if not has_changed:
+            if not attempt.shortcuts:
+                break
+            ways.tell_of_fallback(settings, sources[0], attempt.errors)
+            as_written = True
+    return run(words, afresh, True) if attempt.status and attempt.shortcuts else attempt
+
+
+def _with_flags_of(fix: Fix, settings: Settings, compiler: str, words: list[str]) -> list[str] | None:
+    """Return the arguments to try next, or None if the fix changes nothing. A link's objects are made again."""
+    changed = [word for word in words if word not in fix.remove_flags]
+    if flags.sources(words):
+        changed += fix.nvcc_flags if compiler == settings.nvcc else []
+        return changed if changed != words else None
+    commands = _remembered_commands(settings, words)
+    if not commands:
+        return None
+    of_nvcc = [(folder, command) for folder, command in commands if command[0] == settings.nvcc]
+    if fix.nvcc_flags and of_nvcc:
+        return changed if _compile_again(settings, of_nvcc, fix.nvcc_flags) else None
+    return changed if changed != words else None
+
+
+def _command_file(settings: Settings, output: str) -> Path:
+    return Path(settings.work, "tmp", f"command-{files.digest(os.path.realpath(output))[:32]}.json")
+
+
+def _remember_command(settings: Settings, compiler: str, words: list[str]) -> None:
+    """Keep the command that makes one of the package's objects, for a fix that only its link calls for."""
+    output = flags.output(words)
+    if output:
+        _command_file(settings, output).write_text(json.dumps([os.getcwd(), [compiler, *words]]))
+
+
+def _remembered_commands(settings: Settings, words: list[str]) -> list[tuple[str, list[str]]]:
+    """Return the folder and the command that made each of the package's objects among `words`."""
+    places = [_command_file(settings, word) for word in words if flags.LINKER_INPUT.fullmatch(word)]
+    return [json.loads(place.read_text()) for place in places if place.exists()]
+
+
+def _compile_again(settings: Settings, commands: list[tuple[str, list[str]]], more: list[str]) -> bool:
+    """Run the commands with `more` flags, and return whether all succeeded."""
+    launcher = os.path.join(settings.work, "bin/launch")
+    uncounted = {name: value for name, value in os.environ.items() if name != "HPCBUILD_PROGRESS"}
+    running: list[subprocess.Popen[bytes]] = []
+    for folder, command in commands:
+        if len(running) >= settings.slots:
+            running[-settings.slots].wait()
+        running.append(
+            subprocess.Popen(
+                [launcher, *command, *more], cwd=folder, env=uncounted, stderr=subprocess.DEVNULL
+            )
+        )
+    statuses = [process.wait() for process in running]
+    return not any(statuses)
+
+
+def _mended(settings: Settings, compiler: str, words: list[str], source: str) -> tuple[list[str], bool]:
+    """Return the arguments to use, and whether the file includes torch."""
+    if compiler == settings.nvcc:
+        words = flags.with_plain_includes(words)
+    cuda = os.path.join(settings.work, "cuda")
+    folders = (os.path.abspath(folder) for folder in flags.include_dirs(words))
+    own = [folder for folder in folders if folder.startswith(settings.work) and not folder.startswith(cuda)]
+    uses_torch = flags.includes_torch(source, own)
+    # Only files that include torch get its newer standard: tiny-cuda-nn's CUDA files break under C++20.
+    if uses_torch:
+        words = flags.with_standard_at_least(words, settings.torch_standard)
+    else:
+        words = flags.without_torch_defines(words)
+    words = flags.through_links(flags.for_machine(words, os.uname().machine), settings.links)
+    return [*words, *_toolkit_includes(settings, compiler)], uses_torch
+
+
+def _toolkit_includes(settings: Settings, compiler: str) -> list[str]:
+    """From CUDA 13 on, Thrust and CUB lie in a folder that only nvcc searches by itself."""
+    include = os.path.join(settings.work, "cuda/include")
+    if compiler != settings.nvcc and os.path.isdir(f"{include}/cccl"):
+        return [f"-I{include}", "-idirafter", f"{include}/cccl"]
+    return [f"-I{include}"]
+
+
+def _is_own_cuda_file(settings: Settings, path: str) -> bool:
+    """Return whether `path` is a .cu file of the source, of which each part of a build has a copy."""
+    within_part = os.path.relpath(path, settings.work).partition("/")[2]
+    return path.endswith(".cu") and os.path.isfile(os.path.join(settings.work, "source", within_part))
+
+
+def _conclude(settings: Settings, attempt: Attempt) -> None:
+    """Show what a command's last attempt printed, and note how it ended: a setup.py may go on after an error."""
+    sys.stderr.flush()
+    sys.stderr.buffer.write(attempt.errors)
+    sys.stderr.flush()
+    sources = [os.path.abspath(source) for source in flags.sources(attempt.words)]
+    output = os.path.abspath(flags.output(attempt.words) or "".join(sources[:1]))
+    error = None
+    if attempt.status:
+        events.note(
+            settings.log,
+            "cuda-source",
+            *(source for source in sources if _is_own_cuda_file(settings, source)),
+        )
+        lines = attempt.errors.decode(errors="replace").splitlines() or [f"exit status {attempt.status}"]
+        error = next((line for line in lines if re.search("error|undefined|cannot find", line)), lines[-1])
+    events.note(settings.log, "result", [output, sources, error])

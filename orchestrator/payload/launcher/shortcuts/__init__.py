@@ -1,0 +1,1 @@
+"""Faster ways to compile a file to the same code."""

@@ -1,0 +1,120 @@
+"""`python PAYLOAD shortcuts WORK COMPILER ARGUMENT...`: compile one file lean, overlapped or in shards.
+
+It runs behind ccache, which sees the command and the headers as they were written. If it fails, for whatever
+reason, the launcher runs the compiler itself.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from ...records.settings import Settings
+from .. import flags, linking, slots
+from . import nvcc_steps, ways
+from .lean import preprocessed
+from .lean.trimming import LEFT_OUT
+from .shards.sharding import Race
+from .ways import Shortcuts
+
+
+def main(arguments: list[str]) -> int:
+    _, work, compiler, *words = arguments
+    settings, shortcuts = Settings.read(work), Shortcuts.from_variables()
+    output = flags.output(words)
+    assert output
+    with tempfile.TemporaryDirectory(dir=os.path.join(work, "tmp")) as folder:
+        if compiler == settings.nvcc:
+            is_compiled = _with_nvcc(settings, shortcuts, [compiler, *words], folder)
+        else:
+            is_compiled = _with_gcc(settings, [compiler, *words], folder)
+        if is_compiled and not (shortcuts.lean and _lacks_a_function(settings, output, folder)):
+            return 0
+    if os.path.isfile(output):
+        os.unlink(output)
+    return 1
+
+
+def _trimming(settings: Settings, path: str) -> list[str]:
+    return [sys.executable, "-I", "-S", sys.argv[0], "lean", settings.work, path]
+
+
+def _with_gcc(settings: Settings, command: list[str], folder: str) -> bool:
+    source, output = flags.compiled_source(command), str(flags.output(command))
+    lean = os.path.join(folder, "lean.ii")
+    preprocess = [{"-c": "-E", output: lean}.get(word, word) for word in command]
+    if not flags.values_of(command, "-MT", "-MQ"):
+        preprocess += ["-MQ", output]
+    # Deleting a class whose definition was left out would only be a warning, and skip its destructor.
+    compile_lean = [*(lean if word == source else word for word in command), "-Werror=delete-incomplete"]
+    return all(subprocess.call(step) == 0 for step in (preprocess, _trimming(settings, lean), compile_lean))
+
+
+def _with_nvcc(settings: Settings, shortcuts: Shortcuts, command: list[str], folder: str) -> bool:
+    guard = ["-Xcompiler=-Werror=delete-incomplete"] if shortcuts.lean else []
+    compile_only = [*flags.without_dependency_options(command), *guard]
+    plan = nvcc_steps.plan(compile_only, folder)
+    if plan is None:
+        print("not every step of this nvcc is known", file=sys.stderr)
+        return False
+    trimming = (lambda path: _trimming(settings, path)) if shortcuts.lean else None
+    idle = slots.IdleSlots(settings.slot_name, settings.slots)
+    whole = nvcc_steps.Replay(plan, nvcc_steps.module_id(command), trimming, idle)
+    race = Race(whole, compile_only, settings.cxx, folder, idle)
+    is_compiled = race.run(shortcuts.workers)
+    sys.stderr.buffer.write(race.messages)
+    if is_compiled:
+        _write_dependency_list(command, plan.preprocessed)
+        _note_outcome(settings, command, race)
+    return is_compiled
+
+
+def _note_outcome(settings: Settings, command: list[str], race: Race) -> None:
+    mark = ways.sharded_mark(settings, command)
+    if race.is_sharded:
+        mark.touch()
+    elif mark.exists():  # From an earlier compile to the same object.
+        mark.unlink()
+    if race.objection:
+        place = ways.reason_file(settings, str(flags.compiled_source(command)))
+        place.write_bytes(os.fsencode(f"The file was compiled whole, not in shards: {race.objection}\n"))
+
+
+def _write_dependency_list(command: list[str], preprocessed_files: list[str]) -> None:
+    """Write the Makefile rule that nvcc would: it reads the headers' names from the preprocessed files too."""
+    read = (path for file in preprocessed_files for path in preprocessed.files_in(preprocessed.read(file)))
+    paths = [_for_make(path) for path in dict.fromkeys(read)]
+    targets = flags.values_of(command, "-MT", "--dependency-target-name")
+    rule = " \\\n    ".join(
+        [f"{targets[-1] if targets else _for_make(str(flags.output(command)))} :", *paths]
+    )
+    if {"-MP", "--generate-dependency-targets"} & set(command):
+        rule += "".join(f"\n\n{path}:" for path in paths[1:])
+    Path(flags.values_of(command, "-MF")[-1]).write_bytes(
+        os.fsencode(rule.replace(": \\\n   ", ":", 1) + "\n")
+    )
+
+
+def _for_make(path: str) -> str:
+    return re.sub(r"([ #])", r"\\\1", path).replace("$", "$$")
+
+
+def _lacks_a_function(settings: Settings, output: str, folder: str) -> bool:
+    """Return whether the object calls a function that was left out. A shared library would link all the same."""
+    lists = Path(folder).glob(f"*{LEFT_OUT}")
+    left_out = set.intersection(*(set(path.read_text("latin-1").splitlines()) for path in lists))
+    nm = linking.binutil(settings.cxx, "nm")
+    listed = subprocess.run([nm, "--undefined-only", "--demangle", output], capture_output=True)
+    if listed.returncode or b"plugin" in listed.stderr:
+        print("nm cannot list the object's symbols", file=sys.stderr)
+        return True
+    # A name alone is a C function, of which torch can only have defined an overload.
+    called = re.findall(r"(?m)^ +\w ([\w:~]+)[(\[]", listed.stdout.decode("latin-1"))
+    lacking = left_out.intersection(called)
+    for name in sorted(lacking):
+        print(f"{name} is called, and was left out", file=sys.stderr)
+    return bool(lacking)

@@ -1,0 +1,90 @@
+"""Choosing the way in which a file is compiled, and remembering the files that the shortcuts do not suit."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from ...base import files
+from ...records.settings import Settings
+from .. import flags
+
+PROGRAM = "hpcbuild-shortcuts"
+"""The script in the work folder's bin that takes the shortcuts."""
+# Part of the compiler cache's key. Raise it when the shortcuts would make other code than they did.
+EDITION = "shortcuts-1"
+AS_WRITTEN, FELL_BACK, CACHED = "as-written", "fell-back", "cached"
+
+_VARIABLE = "HPCBUILD_SHORTCUTS"
+# With these, nvcc's intermediate files or its own messages are part of what was asked for.
+_WANTS_NVCC_ITSELF = {"keep", "save-temps", "time", "v", "verbose", "dryrun", "optf", "options-file"}
+
+
+class Shortcuts(NamedTuple):
+    lean: bool
+    workers: int
+    """How many of nvcc's steps may run at once."""
+
+    @classmethod
+    def from_variables(cls) -> Shortcuts:
+        lean, workers = os.environ[_VARIABLE].split()
+        return cls(lean == "1", int(workers))
+
+    def as_variables(self) -> dict[str, str]:
+        return {_VARIABLE: f"{self.lean:d} {self.workers}"}
+
+    def way(self, is_sharded: bool) -> str:
+        """Return its name in a run's record."""
+        taken = {"lean": self.lean, "overlapped": self.workers > 1, "sharded": is_sharded}
+        return "+".join(name for name, is_taken in taken.items() if is_taken)
+
+
+def allows_shortcuts(settings: Settings, compiler: str, words: list[str], source: str) -> bool:
+    if settings.plain or not flags.output(words) or any(word.startswith("@") for word in words):
+        return False
+    if _mark(settings, source).exists():
+        return False
+    options = flags.option_names(words)
+    if compiler == settings.nvcc:
+        # nvcc puts the names of its temporary files into shell commands as they are.
+        return options.isdisjoint(_WANTS_NVCC_ITSELF) and not set(settings.work) & set('"$`\\ ')
+    return options.isdisjoint({"x", "save-temps"}) and not source.endswith(".c")
+
+
+def choose(words: list[str], uses_torch: bool, threads: int) -> Shortcuts | None:
+    """Return the shortcuts that would save time, if any."""
+    # In relocatable GPU code, a function that is missing shows only when the device code is linked.
+    lean = uses_torch and not flags.is_relocatable(words)
+    return Shortcuts(lean, threads) if lean or threads > 1 else None
+
+
+def sharded_mark(settings: Settings, words: list[str]) -> Path:
+    """Return the file that exists if the command's object was made from shards."""
+    output = os.path.realpath(str(flags.output(words)))
+    return Path(settings.work, "tmp", f"sharded-{files.digest(output)[:32]}")
+
+
+def reason_file(settings: Settings, source: str) -> Path:
+    """Return the file, beside the log, that says why a shortcut does not suit `source`."""
+    return Path(settings.log).with_name(f"{os.path.basename(source)}.shortcuts.txt")
+
+
+def tell_of_fallback(settings: Settings, source: str, errors: bytes) -> None:
+    """Say in the log that a file is compiled again. Its errors go elsewhere, since they fail no build."""
+    place = reason_file(settings, source)
+    place.write_bytes(errors)
+    name = os.path.basename(source)
+    print(f"hpcbuild: {name} is compiled again, as written. The reason is in {place}", flush=True)
+
+
+def remember_fallback(settings: Settings, source: str) -> None:
+    with contextlib.suppress(OSError):  # It only saves time.
+        _mark(settings, source).parent.mkdir(parents=True, exist_ok=True)
+        _mark(settings, source).touch()
+
+
+def _mark(settings: Settings, source: str) -> Path:
+    key = [EDITION, settings.toolchain_identity, settings.torch_identity, files.sha256(Path(source))]
+    return Path(settings.ccache_settings["CCACHE_DIR"], AS_WRITTEN, files.digest(key)[:32])

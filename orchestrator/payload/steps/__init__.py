@@ -1,0 +1,1 @@
+"""The job's own steps, which its script calls one after the other."""

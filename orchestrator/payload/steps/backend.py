@@ -1,0 +1,140 @@
+"""Calling a package's build backend, in the source folder that is the working directory."""
+
+from __future__ import annotations
+
+import email.parser
+import os
+import re
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Mapping, Sequence
+
+import pyproject_hooks
+
+from ..in_build import protection
+from ..records import events
+from ..records.settings import Settings
+from ..records.spec import Answer, BuildSpec, Download
+from . import checkout
+
+
+class BackendError(Exception):
+    """A hook failed. The message is the end of what it printed."""
+
+
+class Backend:
+    def __init__(self, build: BuildSpec, work: Path) -> None:
+        self._build = build
+        self._settings = Settings.read(str(work))
+        self._config = {
+            name: values if len(values) > 1 or name == "--build-option" else values[0]
+            for name, values in build.config_settings.items()
+        }
+        self._hooks = pyproject_hooks.BuildBackendHookCaller(
+            os.getcwd(), build.backend, build.backend_path, runner=self._run
+        )
+        protection.mount_read_only(self._settings.protected)
+        events.note(self._settings.log, "backend", True)
+
+    def _run(
+        self, cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
+    ) -> None:
+        env = {**os.environ, **(extra_environ or {})}
+        root, said = self._build.editable_root, ""
+        if self._settings.may_compile and root is None:
+            status = subprocess.call(cmd, cwd=cwd, env=env, stdin=subprocess.DEVNULL)
+        else:
+            with subprocess.Popen(
+                cmd,
+                cwd=cwd,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+            ) as process:
+                for line in map(os.fsdecode, process.stdout or ()):
+                    if root:
+                        line = checkout.with_own_paths(line, Path(self._settings.work), Path(root))
+                    if self._settings.may_compile:
+                        os.write(sys.stdout.fileno(), os.fsencode(line))
+                    else:
+                        said = (said + os.fsencode(line).decode(errors="replace"))[-4000:]
+            status = process.returncode
+        if status:
+            raise BackendError(said or f"the build backend ended with exit status {status}")
+
+    def build_wheel(self, folder: Path) -> Path:
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            return folder / self._hooks.build_wheel(str(folder), self._config)
+        except pyproject_hooks.BackendUnavailable as error:
+            raise BackendError(error.traceback or str(error)) from None
+
+    def ask(self, folder: Path) -> Answer:
+        """Learn what the package needs. If it has nothing to compile, also build its wheel in `folder`."""
+        answer = Answer()
+        try:
+            # For setuptools the plug-in reports this, which saves a run of setup.py.
+            if not self._build.backend.startswith("setuptools."):
+                answer = Answer(build_requires=list(self._hooks.get_requires_for_build_wheel(self._config)))
+            answer = self._with_metadata(answer, folder)
+            seen = events.read([self._settings.log])
+            if not seen["compiler"] and not any(seen["has-extensions"]):
+                answer = replace(answer, wheel=str(self.build_wheel(folder)))
+            elif not all(map(os.path.exists, seen["extension-source"])):
+                self.build_wheel(folder)  # It may generate them. It stops at the first file to compile.
+        except pyproject_hooks.BackendUnavailable as error:
+            answer = _with_error(answer, error.traceback or str(error))
+        except BackendError as error:
+            answer = _with_error(answer, str(error))
+        seen = events.read([self._settings.log])
+        if seen["compiler"]:
+            answer = replace(answer, wheel=None)
+        if answer.name and not answer.missing_module:
+            answer = replace(answer, error=None)  # Only the build failed, and the job will tell why.
+        # If setuptools is given no CUDA file, the kernels are compiled by something that it cannot count.
+        sources = list(dict.fromkeys(seen["extension-source"]))
+        return replace(
+            answer,
+            source_files=len(sources) if any(source.endswith(".cu") for source in sources) else 0,
+            build_requires=sorted({*answer.build_requires, *seen["setup-requires"]}),
+            imports=sorted({name for name, _ in seen["module"]}),
+            missing_sources=sorted(set(seen["missing-source"])),
+            downloads=list(dict.fromkeys(Download(**each) for each in seen["download"])),
+        )
+
+    def _with_metadata(self, answer: Answer, folder: Path) -> Answer:
+        folder.mkdir(parents=True)
+        try:
+            name = self._hooks.prepare_metadata_for_build_wheel(str(folder), self._config)
+        except BackendError:
+            if "--build-option" not in self._config:
+                raise
+            # setuptools gives those only to the wheel command, and this setup.py may not run without them.
+            config = {**self._config, "--global-option": self._config["--build-option"]}
+            name = self._hooks.prepare_metadata_for_build_wheel(str(folder), config)
+        fields = email.parser.HeaderParser().parsestr(
+            (folder / name / "METADATA").read_text("utf-8", "replace")
+        )
+        return replace(
+            answer,
+            name=fields["Name"],
+            version=fields["Version"],
+            requires=fields.get_all("Requires-Dist", []),
+            requires_python=fields.get("Requires-Python", ""),
+            urls=[*fields.get_all("Project-URL", []), f"Home page, {fields.get('Home-page', '')}"],
+        )
+
+
+def _with_error(answer: Answer, output: str) -> Answer:
+    missing = re.findall(r"^ModuleNotFoundError: No module named '([\w.]+)'", output, re.MULTILINE)
+    return replace(answer, error=output, missing_module=missing[-1] if missing else None)
+
+
+def build_or_exit(build: BuildSpec, work: Path, folder: Path) -> None:
+    try:
+        Backend(build, work).build_wheel(folder)
+    except BackendError as error:
+        sys.exit(f"error: {error}")

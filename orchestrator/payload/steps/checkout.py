@@ -1,0 +1,109 @@
+"""The job's copy of a source: adding its history, data, patches and edits, and tracing its lines back."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import re
+import subprocess
+from pathlib import Path
+from typing import Match
+
+from ..base.failure import StepError
+from ..records.spec import Checkout, Edit
+
+# As GCC, nvcc and Python write them.
+_PLACE = re.compile(r"""(?<![^\s"'])([^\s"':()]+\.\w+)(?::(\d+)|\((\d+)\)(?=:)|(", line )(\d+))""")
+
+
+def finish(checkout: Checkout, tree: Path) -> None:
+    if checkout.history_mirror and checkout.history_branch:
+        _restore_history(tree, checkout.history_mirror, checkout.history_branch)
+    for name, text in checkout.patches.items():
+        _apply_patch(tree, checkout.subdirectory, name, text)
+    for edit in checkout.edits:
+        _apply_edit(tree, edit)
+    # Last, so that no patch or edit can write through a link into the user's own folder.
+    for name, target in checkout.linked.items():
+        if (tree / name).is_symlink():
+            (tree / name).unlink()
+        if not (tree / name).exists():
+            (tree / name).parent.mkdir(parents=True, exist_ok=True)
+            (tree / name).symlink_to(target)
+
+
+def _restore_history(tree: Path, mirror: str, branch: str) -> None:
+    """Make a snapshot a checkout with uncommitted changes again, since setup.py may ask git for a version."""
+    clone = tree.with_name("history")
+    options = ["--quiet", "--no-checkout", "--branch", branch]
+    subprocess.run(["git", "clone", *options, Path(mirror).as_uri(), str(clone)], check=True)
+    (clone / ".git").rename(tree / ".git")
+    clone.rmdir()
+    subprocess.run(["git", "-C", str(tree), "reset", "--quiet"], check=True)
+
+
+def _apply_patch(tree: Path, subdirectory: str, name: str, text: str) -> None:
+    """Apply a patch made by `git diff` or `diff -u`, at the top of the source or beside setup.py."""
+    ways = [["-p1"], ["-p0"]]
+    if subdirectory:
+        ways += [[*way, f"--directory={subdirectory}"] for way in ways]
+    complaints = []
+    for way in ways:
+        done = subprocess.run(
+            ["git", "apply", "--ignore-whitespace", "--whitespace=nowarn", *way],
+            input=text.encode("utf-8", "surrogateescape"),
+            cwd=tree,
+            # Within another repository, git would skip the patch in silence.
+            env={**os.environ, "GIT_CEILING_DIRECTORIES": str(tree.parent)},
+            capture_output=True,
+        )
+        if done.returncode == 0:
+            print(f"hpcbuild: applied {name}")
+            return
+        complaints.append(" ".join(done.stderr.decode(errors="replace").split()))
+    raise StepError("patch-not-applied", f"{name} does not apply: {complaints[0]}")
+
+
+def _apply_edit(tree: Path, edit: Edit) -> None:
+    path = (tree / edit.file).resolve()
+    text = path.read_bytes() if tree.resolve() in path.parents and path.is_file() else b""
+    find, replace = edit.find.encode(), edit.replace.encode()
+    if b"\r\n" in text:
+        find, replace = find.replace(b"\n", b"\r\n"), replace.replace(b"\n", b"\r\n")
+    if find in text:
+        path.write_bytes(text.replace(find, replace))
+        print(f"hpcbuild: edited {edit.file}")
+    else:
+        print(f"hpcbuild: warning: the recipe's edit does not match {edit.file}, and is skipped")
+
+
+def with_own_paths(message: str, work: Path, root: Path) -> str:
+    """Return a line of a build's output, with each `file:line` of the job's copy as it is in the checkout `root`.
+
+    The working directory is the build's.
+    """
+    part = Path.cwd().relative_to(work).parts[0]
+
+    def replaced(place: Match[str]) -> str:
+        name, line = place[1], int(place[2] or place[3] or place[5])
+        # A relative path starts from the compiler's own working directory, which may be a build folder.
+        inner = re.sub(r"^(\.\./)+", "", name)
+        for copy in (Path(name), Path(inner), work / part / inner):
+            within = os.path.relpath(copy, work / part)
+            if not within.startswith("../") and os.path.isfile(copy) and os.path.isfile(root / within):
+                return f"{root / within}{place[4] or ':'}{_line_before_fixes(work / 'source' / within, copy, line)}"
+        return place[0]
+
+    return _PLACE.sub(replaced, message)
+
+
+def _line_before_fixes(original: Path, copy: Path, line: int) -> int:
+    if not original.is_file() or original.stat().st_size == copy.stat().st_size:
+        return line
+    matcher = difflib.SequenceMatcher(
+        None, original.read_bytes().splitlines(), copy.read_bytes().splitlines()
+    )
+    for _, first, last, start, end in matcher.get_opcodes():
+        if start < line <= end:
+            return min(first + line - start, max(last, 1))
+    return line

@@ -1,0 +1,263 @@
+"""The steps that job scripts call: `python payload STEP RUN-FOLDER [ARGUMENT...]`.
+
+Users may keep copies of the templates that call them, so a step's name and arguments never change.
+A job starts this file for every step, so each step imports only what it needs.
+"""
+
+from __future__ import annotations
+
+import errno
+import json
+import os
+import signal
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Callable
+
+from ..base import files, typed_json
+from ..base.failure import StepError
+from ..base.lock import LockBusyError
+from ..records.entry import Check
+from ..records.job import Job
+from ..records.spec import BuildSpec, Installed, InstalledPackage, PackageSpec
+
+if TYPE_CHECKING:
+    from ..check import checking
+    from ..install import changes
+
+_CAUSES = {
+    errno.ENOSPC: "disk-full",
+    errno.EDQUOT: "disk-full",
+    errno.EACCES: "env-not-writable",
+    errno.EPERM: "env-not-writable",
+    errno.EROFS: "env-not-writable",
+    errno.EXDEV: "install-conflict",  # A link takes part of the env to another file system.
+}
+
+
+def _current(job: Job) -> tuple[PackageSpec, BuildSpec]:
+    package = job.selected()[0]
+    assert package.build
+    return package, package.build
+
+
+def _verify(job: Job, *what: str) -> None:
+    job.verify(compilers="compilers" in what)
+
+
+def _are_all_stored(job: Job) -> bool:
+    # A build that needs another is looked for only once that one is there.
+    return all(job.find_entry(package) for package in job.selected())
+
+
+def _stored(job: Job) -> None:
+    """Answer by exit status, since a .pth file of the env may print."""
+    sys.exit(0 if _are_all_stored(job) else 1)
+
+
+def _is_stored(job: Job) -> None:
+    print("yes" if _are_all_stored(job) else "no")
+
+
+def _prepare(job: Job, work: str) -> None:
+    from . import workspace
+
+    may_compile = "HPCBUILD_ASKING" not in os.environ
+    slots = workspace.prepare(job, _current(job)[0], Path(work), may_compile)
+    Path(work, "jobs").write_text(f"{slots}\n")
+    print(slots)
+
+
+def _edit(job: Job, source: str) -> None:
+    from . import checkout
+
+    checkout.finish(_current(job)[1].checkout, Path(source))
+
+
+def _wheel(job: Job, work: str, folder: str) -> None:
+    from ..launcher import architectures
+    from . import backend
+
+    os.environ[architectures.PART_VARIABLE] = os.path.basename(folder)
+    backend.build_or_exit(_current(job)[1], Path(work), Path(folder))
+
+
+def _ask(job: Job, work: str) -> None:
+    from . import backend
+
+    answer = backend.Backend(_current(job)[1], Path(work)).ask(job.folder / "answer")
+    typed_json.write(job.folder / "answer.json", answer)
+
+
+def _observe(job: Job) -> None:
+    """Sum up what the build on the login node read."""
+    from ..records import events
+    from . import observing, workspace
+
+    package, build = _current(job)
+    seen = events.read(workspace.event_logs(job, package))
+    typed_json.write(
+        job.folder / "answer/inputs.json",
+        observing.observed_inputs(seen, job.surroundings(build), build.overlay),
+    )
+
+
+def _count_cmake(job: Job, build: str) -> None:
+    from ..in_build import python_inputs
+    from ..records import events
+    from ..records.settings import Settings
+
+    commands = Path(build, "compile_commands.json")
+    if commands.exists():
+        events.report(f"planned {len(json.loads(commands.read_bytes()))}")
+    log = Settings.read(os.path.dirname(os.environ["CUDA_HOME"])).log
+    events.note(log, "variable", *python_inputs.variables_in_scripts(".", cmake_only=True))
+
+
+def _keep_cmake(job: Job, tree: str, prefix: str) -> None:
+    from . import collect
+
+    collect.keep_cmake_outputs(_current(job)[1], Path(tree), Path(prefix))
+
+
+def _collect(job: Job, outputs: str, *parts: str) -> None:
+    from . import collect
+
+    for package in job.selected():
+        if not job.entry(package):
+            collect.collect(job, package, Path(outputs), list(parts))
+
+
+def _stand_by(job: Job, shell: str) -> None:
+    from ..check import checking
+
+    checking.stand_by(job, shell)
+
+
+def _check(job: Job, *archs: str) -> None:
+    from ..check import checking
+
+    checking.check(job)
+
+
+def _install(job: Job) -> None:
+    from ..check import checking
+    from ..install import changes
+
+    spec = job.spec
+    passed = checking.passed_checks(job)
+    archs = {each.arch for each in passed}
+    if not passed or not set(spec.check_archs) <= archs or (spec.check_on_gpu and archs == {None}):
+        raise StepError(
+            "input-missing", "the wheels have not passed their check on every GPU type of this run"
+        )
+    job.verify(compilers=False)
+    packages = [package for package in spec.packages if package.install]
+    compiles_later = any(package.build and package.build.compiles_at_run_time for package in packages)
+    run_time = spec.run_time if compiles_later or any(each.needs_environment for each in passed) else []
+    checks = [_checks_of(job, package, passed) for package in packages]
+    with tempfile.TemporaryDirectory() as scratch:
+        incoming = [
+            _incoming(job, package, results, run_time, Path(scratch))
+            for package, results in zip(packages, checks)
+        ]
+        outcomes = changes.install(spec.layout, incoming)
+    done = [
+        InstalledPackage(
+            name=outcome.name,
+            version=outcome.version,
+            how=_how(job, package),
+            requested=package.requested,
+            unchanged=outcome.unchanged,
+            replaced=outcome.replaced,
+            modules=_modules(job, package),
+            entry=each.record.entry if each.record else None,
+            checks=results,
+            fixed=_fixed(job, package),
+        )
+        for package, each, outcome, results in zip(packages, incoming, outcomes, checks)
+    ]
+    typed_json.write(job.folder / "installed.json", Installed(done, run_time, time.time()))
+    for outcome in outcomes:
+        print(f"hpcbuild: installed {outcome.name} {outcome.version} into {spec.layout.prefix}")
+
+
+def _how(job: Job, package: PackageSpec) -> str:
+    entry = job.entry(package)
+    is_of_another_run = entry and entry.record.run != job.spec.run
+    return "store" if package.how == "built" and is_of_another_run else package.how
+
+
+def _modules(job: Job, package: PackageSpec) -> list[str]:
+    """Return the modules that a folder of the same name would hide. An editable install's cannot be."""
+    from ..install.staging import importable_modules
+
+    return importable_modules(job.wheel(package)) if package.requested and package.how != "editable" else []
+
+
+def _fixed(job: Job, package: PackageSpec) -> list[str]:
+    entry = job.entry(package)
+    return entry.record.fixed if entry else []
+
+
+def _checks_of(job: Job, package: PackageSpec, passed: list[checking.Passed]) -> list[Check]:
+    """Return this run's checks of `package`, or else also the stored wheel's earlier checks on GPUs."""
+    ours = [each.checks[package.name] for each in passed if package.name in each.checks]
+    entry = job.entry(package)
+    if entry is None or package.build is None or job.spec.check_on_gpu:
+        return ours
+    return ours + [check for check in entry.checks(package.build.check_digest) if check.gpu]
+
+
+def _incoming(
+    job: Job, package: PackageSpec, checks: list[Check], run_time: list[str], scratch: Path
+) -> changes.Incoming:
+    from ..install import changes, editable
+
+    record, entry = package.record, job.entry(package)
+    if record:
+        record = replace(record, checks=checks, run_time=run_time, entry=str(entry.folder) if entry else None)
+    wheel = editable.wheel_to_install(job, package, scratch)
+    return changes.Incoming(wheel, record, package.requested, package.replaces, package.direct_url)
+
+
+_STEPS: dict[str, Callable[..., None]] = {
+    "verify": _verify,
+    "stored": _stored,
+    "is-stored": _is_stored,
+    "prepare": _prepare,
+    "edit": _edit,
+    "wheel": _wheel,
+    "ask": _ask,
+    "observe": _observe,
+    "count-cmake": _count_cmake,
+    "keep-cmake": _keep_cmake,
+    "collect": _collect,
+    "stand-by": _stand_by,
+    "check": _check,
+    "install": _install,
+}
+
+
+def main(arguments: list[str]) -> int:
+    step, folder, *rest = arguments
+    # Unwind on scancel or the time limit, so that an install in progress is undone at once.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    try:
+        _STEPS[step](Job.read(Path(folder)), *rest)
+        return 0
+    except StepError as error:
+        failure = error
+    except LockBusyError as error:
+        failure = StepError("lock-busy", str(error))
+    except files.DamagedFileError as error:
+        failure = StepError("input-missing", str(error))
+    except OSError as error:
+        if error.errno not in _CAUSES:
+            raise
+        failure = StepError(_CAUSES[error.errno], str(error))
+    print(failure, file=sys.stderr)
+    return 1

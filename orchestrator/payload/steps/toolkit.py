@@ -1,0 +1,81 @@
+"""One toolkit in NVIDIA's classic layout, assembled from links, whatever shape the real one has.
+
+Its nvcc, gcc and g++ are the launcher, which is how every torch release gets the compiler cache.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import sys
+import sysconfig
+from pathlib import Path
+
+from ..base.driver_stub import provide_driver_stub
+from ..records.spec import Tools
+
+# Distributions put CUDA in the system's folders, and the rest of those must not be linked.
+_CUDA_FILE = re.compile(r"(lib)?(cu[^rpt]|curand|nv|npp|vector_|thrust|crt$|fatbin|ptxas)")
+_SYSTEM_FOLDER = re.compile(r"/(usr/)?(bin|include|lib(64)?(/[^/]*-linux-gnu)?)")
+
+
+def assemble(work: Path, tools: Tools, payload: Path) -> Path:
+    """Fill `work/cuda` and `work/bin`, and return the first. `payload` is the folder with the launcher."""
+    home = work / "cuda"
+    _write_launcher(work / "bin/launch", payload, work)
+    _write_launcher(work / "bin/gcc", payload, work, tools.cc)
+    _write_launcher(work / "bin/g++", payload, work, tools.cxx)
+    (work / "bin/cc").symlink_to("gcc")
+    (work / "bin/c++").symlink_to("g++")
+    _write_launcher(home / "bin/nvcc", payload, work, tools.nvcc)
+    link_toolkit(home, tools)
+    return home
+
+
+def link_toolkit(home: Path, tools: Tools) -> None:
+    """Fill `home` with links to the toolkit. What its `bin` holds already stays."""
+    _link_contents([os.path.dirname(tools.nvcc)], home / "bin")
+    _link_contents(tools.include_dirs, home / "include")
+    _link_contents(tools.library_dirs, home / "lib64")
+    (home / "lib").symlink_to("lib64")
+    _add_unversioned_names(home / "lib64")
+    # Programs ask the loader for libcuda.so.1, and no file here has that name, so the stub is never loaded.
+    provide_driver_stub(home / "lib64/stubs/libcuda.so", tools)
+    _lend_multiarch_pyconfig(home / "include")
+
+
+def _write_launcher(path: Path, payload: Path, work: Path, *compiler: str) -> None:
+    command = " ".join(
+        map(shlex.quote, [sys.executable, "-I", "-S", str(payload), "launch", str(work), *compiler])
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(os.fsencode(f'#!/bin/sh\nexec {command} "$@"\n'))
+    path.chmod(0o755)
+
+
+def _link_contents(folders: list[str], target: Path) -> None:
+    target.mkdir(exist_ok=True)
+    taken = {*os.listdir(target), "stubs", "__init__.py", "__pycache__", "libcuda.so.1"}
+    for folder in filter(os.path.isdir, folders):
+        for name in os.listdir(folder):
+            if name not in taken and (not _SYSTEM_FOLDER.fullmatch(folder) or _CUDA_FILE.match(name)):
+                (target / name).symlink_to(os.path.join(folder, name))
+                taken.add(name)
+
+
+def _add_unversioned_names(libraries: Path) -> None:
+    """NVIDIA's wheels have libcudart.so.13, but `-lcudart` looks for libcudart.so."""
+    for library in sorted(libraries.glob("lib*.so.*")):
+        plain = libraries / (library.name.partition(".so.")[0] + ".so")
+        if not os.path.lexists(plain):
+            plain.symlink_to(library.name)
+
+
+def _lend_multiarch_pyconfig(include: Path) -> None:
+    """Debian's Python.h includes a file from a system folder that conda's compilers do not search."""
+    triplet = sysconfig.get_config_var("MULTIARCH")
+    headers = Path(f"/usr/include/{triplet}/python{sysconfig.get_config_var('LDVERSION')}")
+    if triplet and headers.is_dir() and not os.path.lexists(include / triplet):
+        (include / triplet).mkdir()
+        (include / triplet / headers.name).symlink_to(headers)

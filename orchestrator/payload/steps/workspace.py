@@ -1,0 +1,187 @@
+"""Getting a node-local folder ready to compile in."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+from ..base import environment, files, startup_hook, typed_json
+from ..install.staging import stage
+from ..launcher.shortcuts import ways
+from ..records import events
+from ..records.fixes import Fixes
+from ..records.job import Job
+from ..records.settings import FIXES, Settings
+from ..records.spec import BuildSpec, Layout, Limits, PackageSpec, Tools
+from . import costs, toolkit
+from .allocation import parallel_compiles
+
+_ENV_FOLDERS = ("bin", "lib", "lib64", "include", "share", "etc", "conda-meta")
+# These do not go through the launcher, so on the login node they are refused by name.
+_OTHER_COMPILERS = ("cargo", "rustc", "go", "gfortran", "clang", "clang++")
+
+
+def event_logs(job: Job, package: PackageSpec) -> list[Path]:
+    """Return the package's event logs: one for each job that compiled a part of it."""
+    return sorted(job.folder.glob(f"*.{package.number}.events"))
+
+
+def prepare(job: Job, package: PackageSpec, work: Path, may_compile: bool) -> int:
+    """Set up the toolkit, the launcher and the Python hooks. Returns how many compilers may run."""
+    spec, build = job.spec, package.build
+    assert build
+    limits = typed_json.read_if_sound(job.folder / "limits.json", Limits)
+    slots = parallel_compiles(spec.memory_per_compile, spec.memory, os.environ)
+    # nvcc's threads idle through its serial phases, so they may share cores; they may never share memory.
+    threads = parallel_compiles(spec.memory_per_compile, spec.memory, os.environ, per_core=2)
+    if limits:
+        slots, threads = min(slots, limits.max_compiles), limits.max_compiles
+    (work / "tmp").mkdir()
+    (work / "bin").mkdir()
+    log = _start_log(package, work)
+    payload = startup_hook.install(work / "hook", job.folder / "payload", "in_build.startup", str(work))
+    _register_setuptools_hook(work / "hook")
+    _watch_git(work, log)
+    typed_json.write(work / FIXES, Fixes(spec.fixes))
+    if spec.tools:
+        toolkit.assemble(work, spec.tools, payload)
+        shortcuts = [sys.executable, "-I", "-S", str(payload), "shortcuts", str(work)]
+        _write_script(work / "bin" / ways.PROGRAM, f'exec {" ".join(map(shlex.quote, shortcuts))} "$@"')
+    if not may_compile:
+        refused = _OTHER_COMPILERS if spec.tools else (*_OTHER_COMPILERS, "gcc", "g++", "cc", "c++", "nvcc")
+        for name in refused:
+            _write_script(work / "bin" / name, f"{_noting(log, 'compiler')}\nexit 1")
+    staged = Layout(str(work / "staged"), str(work / "staged/lib"), spec.layout.python)
+    for number in build.needs:
+        stage(job.wheel(spec.packages[number]), staged, work / "staged")
+    _settings(job, build, work, log, may_compile)._replace(slots=slots, threads=threads).write()
+    return slots
+
+
+def _start_log(package: PackageSpec, work: Path) -> str:
+    progress = os.environ.get("HPCBUILD_PROGRESS")
+    log = Path(progress).with_suffix(f".{package.number}.events") if progress else work / "events"
+    log.write_bytes(b"")
+    # By the file system's clock, to compare with the times of the files that the build reads.
+    events.note(str(log), "started", log.stat().st_mtime)
+    return str(log)
+
+
+def _settings(job: Job, build: BuildSpec, work: Path, log: str, may_compile: bool) -> Settings:
+    spec, torch = job.spec, environment.torch_build()
+    tools = spec.tools or Tools("", "", "", [], [], 0)
+    compilers = {name: value for name, value in spec.expected.items() if name != "torch"}
+    default_include_dirs = _default_include_dirs(tools.cxx) if tools.cxx else []
+    overlay = [os.path.realpath(f"{build.overlay}/lib")] if build.overlay else []
+    sites = [folder for folder in map(os.path.realpath, sys.path) if _holds_installed_packages(folder)]
+    protected = [os.path.join(spec.layout.prefix, name) for name in _ENV_FOLDERS]
+    return Settings(
+        work=str(work),
+        log=log,
+        payload=str(job.folder / "payload"),
+        may_compile=may_compile,
+        nvcc=tools.nvcc,
+        cxx=tools.cxx,
+        targets=build.targets or [str(arch) for arch in build.provenance.archs],
+        torch_standard=tools.torch_standard,
+        torch_folder=torch.folder if torch else None,
+        slots=1,
+        threads=1,
+        # All builds of one job share the slots.
+        slot_name=f"hpcbuild-{files.digest([str(job.folder), os.environ.get('HPCBUILD_PROGRESS')])[:16]}",
+        plain=build.plain_compile,
+        editable_root=build.editable_root or "",
+        seconds=costs.earlier_seconds(spec, build),
+        links=_link_env(work / "env", torch.folder if torch else None),
+        default_include_dirs=default_include_dirs,
+        toolchain_folders=[
+            os.path.realpath(folder)
+            for folder in (*tools.include_dirs, *tools.library_dirs, sysconfig.get_path("include"))
+        ],
+        import_folders=[str(work / "staged/lib"), *overlay, spec.layout.site_packages, *sites],
+        protected=[folder for folder in protected if os.path.isdir(folder) and not os.path.islink(folder)],
+        toolchain_identity=files.digest([compilers, build.nvcc_settings, os.uname().machine]),
+        torch_identity=torch.identity if torch else "",
+        ccache=spec.ccache if spec.ccache and os.access(spec.ccache, os.X_OK) else None,
+        ccache_settings={
+            "CCACHE_DIR": spec.ccache_dir,
+            "CCACHE_MAXSIZE": f"{spec.ccache_size}Mi",
+            "CCACHE_TEMPDIR": str(work / "tmp"),
+            "CCACHE_BASEDIR": str(work),
+            "CCACHE_NOHASHDIR": "1",
+            # `nvcc -E` shows only the device side of a file, so ccache's default mode can hit wrongly.
+            "CCACHE_DEPEND": "1",
+            # The checkout is always seconds old, and nothing writes to it meanwhile.
+            "CCACHE_SLOPPINESS": "include_file_mtime,include_file_ctime,locale",
+        },
+    )
+
+
+def _holds_installed_packages(folder: str) -> bool:
+    return any(place.endswith(".dist-info") for _, place in environment.distributions(folder).values())
+
+
+def _default_include_dirs(cxx: str) -> list[str]:
+    """Return the folders that the compiler searches by itself. /usr/local is the user's, not the compiler's."""
+    bare = {name: value for name, value in os.environ.items() if not name.endswith(("CPATH", "INCLUDE_PATH"))}
+    command = [cxx, "-E", "-v", "-x", "c++", os.devnull]
+    said = subprocess.run(command, capture_output=True, env={**bare, "LC_ALL": "C"}).stderr
+    folders = re.findall(r"^ (/.*)$", os.fsdecode(said).partition("search starts here")[2], re.MULTILINE)
+    return [os.path.normpath(folder) for folder in folders if folder != "/usr/local/include"]
+
+
+def _link_env(folder: Path, torch: str | None) -> dict[str, str]:
+    places = {
+        "torch": torch,
+        "site-packages": sysconfig.get_path("platlib"),
+        "python": sysconfig.get_path("include"),
+        "prefix": sys.prefix if sys.prefix != "/usr" else None,
+    }
+    folder.mkdir()
+    links = {}
+    for name, place in places.items():
+        if place:
+            (folder / name).symlink_to(place)
+            links[place] = str(folder / name)
+    return links
+
+
+def _register_setuptools_hook(folder: Path) -> None:
+    metadata = folder / "hpcbuild_hook-1.dist-info"
+    metadata.mkdir()
+    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: hpcbuild-hook\nVersion: 1\n")
+    (metadata / "entry_points.txt").write_text(
+        "[setuptools.finalize_distribution_options]\n"
+        f"hpcbuild = {startup_hook.PACKAGE}.in_build.setuptools_hook:install\n"
+        f"hpcbuild-sources = {startup_hook.PACKAGE}.in_build.missing_sources:install\n"
+    )
+
+
+def _watch_git(work: Path, log: str) -> None:
+    """Put a git on PATH that notes when a build asks about commits or tags."""
+    git = shutil.which("git")
+    if git:
+        questions = "describe|tag|log|show|rev-list|show-ref|for-each-ref|name-rev|HEAD|HEAD[~^]*"
+        _write_script(
+            work / "bin/git",
+            '[ -z "$HPCBUILD_IN_GIT" ] && for word; do\n'
+            f"    case $word in {questions}) {_noting(log, 'history')} ;; esac\n"
+            "done\n"
+            f'HPCBUILD_IN_GIT=1 exec {shlex.quote(git)} "$@"',
+        )
+
+
+def _noting(log: str, event: str) -> str:
+    """Return the shell command that notes `event`."""
+    return f"""echo '["{event}", true]' >>{shlex.quote(log)}"""
+
+
+def _write_script(path: Path, body: str) -> None:
+    path.write_bytes(os.fsencode(f"#!/bin/sh\n{body}\n"))
+    path.chmod(0o755)
