@@ -251,7 +251,7 @@ def main():
             nerfacc_tuned(bench, cold)
         cases = []
         if "causal-conv1d" not in options.skip:
-            # Its shards take every core, so beside it a baseline would seem slower than it is.
+            # Its ptxas takes every idle core, so beside it a baseline would seem slower than it is.
             alone = causal_conv1d(bench)
             cases.append(partial(causal_conv1d_by_pip, cold=alone, stop_ratio=options.stop_pip_at))
         if cold and "plain" not in options.skip:

@@ -50,7 +50,7 @@ class Result:
 def kernels_in(library):
     """Count the digests of a library's kernels."""
     digests = Counter()
-    # cuobjdump names a cubin after its source. Shards, or sources of one name, would overwrite each other's.
+    # cuobjdump names a cubin after its source. Sources of one name would overwrite each other's.
     for container in filter(fatbin.architectures_in, fatbin.containers(library)):
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "one.fatbin").write_bytes(container)

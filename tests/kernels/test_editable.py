@@ -13,7 +13,6 @@ import pytest
 from orchestrator.payload.base.failure import StepError
 from orchestrator.payload.install.editable import make_editable
 from orchestrator.payload.steps.checkout import with_own_paths
-from tests.beds import pretend
 from tests.beds.machine import sh
 from tests.beds.researcher import NO_GPU, contents, site_packages
 from tests.traps.test_traps import edit, plain_package
@@ -160,14 +159,11 @@ setup(name="value", version="1", packages=["value"], ext_modules=[library])
 """
 
 
-def test_an_unchanged_file_is_preprocessed_again_only_if_a_new_header_could_change_it(user):
+def test_an_unchanged_file_is_compiled_again_if_a_new_header_changes_it(user):
     sources = {"setup.py": VALUE_SETUP, "value/__init__.py": "", "value.c": VALUE}
     checkout = write(user.folder / "value", {**sources, "second/shadowed.h": "#define SHADOWED 1\n"})
     outside = write(user.folder / "outside", {"first/other.h": "", "second/outer.h": "#define OUTER 1\n"})
     user.variables["CPATH"] = f"{outside}/first:{outside}/second"
-    asked = user.write("asked", "")
-    noting = f'case "$*" in *" -M value.c"*) echo >>{asked} ;; esac'
-    user.site(f"stacks: {{name: noting, cxx: {pretend.gcc(user, '12.2.0', noting)}}}")
     library = site_packages(user.env)
     edits = itertools.count()
 
@@ -177,9 +173,9 @@ def test_an_unchanged_file_is_preprocessed_again_only_if_a_new_header_could_chan
         (path,) = library.rglob("_native*.so")
         return int(user.python(f"import ctypes; print(ctypes.CDLL({str(path)!r}).value())"))
 
-    assert [value_after_an_edit(), value_after_an_edit()] == [111, 111] and not asked.read_text()
+    assert [value_after_an_edit(), value_after_an_edit()] == [111, 111]
     write(checkout, {"first/shadowed.h": "#define SHADOWED 2\n"})
-    assert value_after_an_edit() == 211 and asked.read_text()
+    assert value_after_an_edit() == 211
     write(outside, {"first/outer.h": "#define OUTER 2\n"})
     assert value_after_an_edit() == 221
     # The header arrives while the file does not ask for it, and then the cached text comes back.

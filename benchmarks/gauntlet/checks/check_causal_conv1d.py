@@ -1,6 +1,6 @@
 """The fused convolution and its gradients must agree with the package's plain torch version.
 
-Each pair of types and each layout is an instantiation of its own, and may have been compiled in a shard of its own.
+Each pair of types and each layout is an instantiation of its own.
 """
 
 import itertools

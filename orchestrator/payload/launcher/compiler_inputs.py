@@ -23,11 +23,6 @@ def read_dependency_list(path: str) -> set[str] | None:
     return {os.path.abspath(re.sub(r"\\([ #])", r"\1", word).replace("$$", "$")) for word in words}
 
 
-def header_folders(arguments: list[str]) -> list[str]:
-    """Return the folders in which the arguments and the variables have a compiler look for headers."""
-    return [*map(os.path.abspath, flags.include_dirs(arguments)), *_folders_of("header")]
-
-
 def note_headers(settings: Settings, arguments: list[str], headers: set[str]) -> None:
     named = [os.path.abspath(folder) for folder in flags.include_dirs(arguments)]
     from_variables = _folders_of("header")

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from ..records.settings import Settings
 from . import architectures, compiler_inputs, flags, slots
-from .header_lists import HeaderList
 from .shortcuts import ways
 from .shortcuts.ways import Shortcuts
 
@@ -52,17 +51,14 @@ class Compilation(NamedTuple):
                 f"{os.environ.get('NVCC_APPEND_FLAGS', '')} --threads {self.threads}"
             )
         prefix = [ways.PROGRAM] if shortcuts else []
-        listed = HeaderList(settings, words, self.source)
         if settings.ccache:
             status, errors, cache = self._through_cache(prefix, words, variables, afresh)
         else:
             (status, errors), cache = run([*prefix, self.compiler, *words], variables), "uncached"
         headers = compiler_inputs.read_dependency_list(flags.values_of(words, "-MF")[-1])
-        if status == 0 and not listed.is_confirmed(headers):
-            # ccache checks the headers that were read last time, and misses a new one that shadows them.
-            if cache == "hit" and not self._includes_just(words, headers):
-                return self.run(words, True, as_written)
-            listed.confirm(headers)
+        # ccache checks the headers that were read last time, and misses a new one that shadows them.
+        if cache == "hit" and not self._includes_just(words, headers):
+            return self.run(words, True, as_written)
         return Attempt(words, status, errors, cache, headers, shortcuts)
 
     def _includes_just(self, words: list[str], headers: set[str] | None) -> bool:

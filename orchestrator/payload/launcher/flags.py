@@ -63,10 +63,6 @@ def output(arguments: list[str]) -> str | None:
     return next((word for before, word in zip(arguments, arguments[1:]) if before == "-o"), None)
 
 
-def with_output(arguments: list[str], path: str) -> list[str]:
-    return [path if before == "-o" else word for before, word in zip(["", *arguments], arguments)]
-
-
 def include_dirs(arguments: list[str]) -> list[str]:
     return values_of(arguments, "-I", "-isystem", "-iquote", "-idirafter", "--include-path")
 

@@ -116,7 +116,7 @@ def _note_way(compilation: Compilation, attempt: Attempt) -> None:
     if attempt.cache == "hit":
         way = ways.CACHED
     elif attempt.shortcuts:
-        way = attempt.shortcuts.way(ways.sharded_mark(settings, attempt.words).exists())
+        way = attempt.shortcuts.way
     elif compilation.shortcuts:
         way = ways.FELL_BACK
         ways.remember_fallback(settings, source)

@@ -35,10 +35,6 @@ class IdleSlots(NamedTuple):
             return 0
         return self.total - _count_taken(self.name, self.total)
 
-    def take_one(self, held: contextlib.ExitStack) -> bool:
-        """Take a slot if one is idle, until `held` is closed."""
-        return self.available() > 0 and take(held, self.name, range(self.total))
-
     def claim(self, held: contextlib.ExitStack) -> None:
         """Have a share left for later, until `held` is closed."""
         take(held, f"{self.name}-claim", range(self.total))

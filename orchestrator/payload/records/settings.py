@@ -29,8 +29,6 @@ class Settings(NamedTuple):
     slot_name: str
     plain: bool
     """Whether every file is compiled as written."""
-    editable_root: str
-    """The user's checkout, or empty unless the install is editable."""
     seconds: dict[str, float]
     """How long each file took the last time, by its name in the source."""
     links: dict[str, str]

@@ -96,7 +96,6 @@ def _settings(job: Job, build: BuildSpec, work: Path, log: str, may_compile: boo
         # All builds of one job share the slots.
         slot_name=f"hpcbuild-{files.digest([str(job.folder), os.environ.get('HPCBUILD_PROGRESS')])[:16]}",
         plain=build.plain_compile,
-        editable_root=build.editable_root or "",
         seconds=costs.earlier_seconds(spec, build),
         links=_link_env(work / "env", torch.folder if torch else None),
         default_include_dirs=default_include_dirs,

@@ -1,4 +1,4 @@
-"""`python PAYLOAD shortcuts WORK COMPILER ARGUMENT...`: compile one file lean, overlapped or in shards.
+"""`python PAYLOAD shortcuts WORK COMPILER ARGUMENT...`: compile one file lean, overlapped or both.
 
 It runs behind ccache, which sees the command and the headers as they were written. If it fails, for whatever
 reason, the launcher runs the compiler itself.
@@ -15,10 +15,9 @@ from pathlib import Path
 
 from ...records.settings import Settings
 from .. import flags, linking, slots
-from . import nvcc_steps, ways
+from . import nvcc_steps
 from .lean import preprocessed
 from .lean.trimming import LEFT_OUT
-from .shards.sharding import Race
 from .ways import Shortcuts
 
 
@@ -63,25 +62,12 @@ def _with_nvcc(settings: Settings, shortcuts: Shortcuts, command: list[str], fol
         return False
     trimming = (lambda path: _trimming(settings, path)) if shortcuts.lean else None
     idle = slots.IdleSlots(settings.slot_name, settings.slots)
-    whole = nvcc_steps.Replay(plan, nvcc_steps.module_id(command), trimming, idle)
-    race = Race(whole, compile_only, settings.cxx, folder, idle)
-    is_compiled = race.run(shortcuts.workers)
-    sys.stderr.buffer.write(race.messages)
+    replay = nvcc_steps.Replay(plan, nvcc_steps.module_id(command), trimming, idle)
+    is_compiled = replay.run(shortcuts.workers)
+    sys.stderr.buffer.write(replay.messages)
     if is_compiled:
         _write_dependency_list(command, plan.preprocessed)
-        _note_outcome(settings, command, race)
     return is_compiled
-
-
-def _note_outcome(settings: Settings, command: list[str], race: Race) -> None:
-    mark = ways.sharded_mark(settings, command)
-    if race.is_sharded:
-        mark.touch()
-    elif mark.exists():  # From an earlier compile to the same object.
-        mark.unlink()
-    if race.objection:
-        place = ways.reason_file(settings, str(flags.compiled_source(command)))
-        place.write_bytes(os.fsencode(f"The file was compiled whole, not in shards: {race.objection}\n"))
 
 
 def _write_dependency_list(command: list[str], preprocessed_files: list[str]) -> None:

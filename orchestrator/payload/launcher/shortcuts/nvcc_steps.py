@@ -11,7 +11,6 @@ import os
 import re
 import shlex
 import subprocess
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Callable, NamedTuple
@@ -49,15 +48,6 @@ class Plan(NamedTuple):
     @property
     def preprocessed(self) -> list[str]:
         return [chain[0].files[-1] for chain in self.chains]
-
-    @property
-    def ptx_files(self) -> list[str]:
-        steps = [step for chain in self.chains for step in chain if step.kind == "cicc"]
-        return [file for step in steps for file in step.files if file.endswith(".ptx")]
-
-    def without_preprocessing(self) -> Plan:
-        """Return the plan for when its preprocessed files are there already."""
-        return self._replace(chains=[[first._replace(line="true"), *rest] for first, *rest in self.chains])
 
 
 def plan(command: list[str], folder: str) -> Plan | None:
@@ -137,8 +127,6 @@ class Replay:
         self._idle = idle
         self._has_failed = False
         self._messages: dict[str, bytes] = {}
-        self._started: list[tuple[Step, subprocess.Popen[bytes]]] = []
-        self._starting = threading.Lock()
 
     def run(self, workers: int) -> bool:
         """Run all the steps, at most `workers` at once, and return whether they succeeded."""
@@ -150,18 +138,6 @@ class Replay:
             list(pool.map(self._run_chain, self.plan.chains))
         self._run_steps(self.plan.last)
         return not self._has_failed
-
-    def stop(self) -> None:
-        """End the steps that are running, and start no more. `run` then returns False."""
-        with self._starting:
-            self._has_failed = True
-            for _, process in self._started:
-                process.kill()
-
-    @property
-    def is_preprocessed(self) -> bool:
-        """Whether all the preprocessed files are final."""
-        return sum(step.kind in ("cudafe++", "cicc") for step, _ in self._started) == len(self.plan.chains)
 
     @property
     def messages(self) -> bytes:
@@ -193,16 +169,9 @@ class Replay:
                     self._run_step(step, line, variables)
 
     def _run_step(self, step: Step, line: str, variables: dict[str, str]) -> None:
-        with self._starting:
-            if self._has_failed:
-                return
-            # With `exec`, it is the step that `stop` ends, and not just its shell.
-            process = subprocess.Popen(
-                ["/bin/sh", "-c", f"exec {line}"], env=variables, stderr=subprocess.PIPE
-            )
-            self._started.append((step, process))
-        _, self._messages[step.line] = process.communicate()
-        if process.returncode:
+        done = subprocess.run(["/bin/sh", "-c", line], env=variables, stderr=subprocess.PIPE)
+        self._messages[step.line] = done.stderr
+        if done.returncode:
             self._has_failed = True
 
 

@@ -14,7 +14,7 @@ from .. import flags
 PROGRAM = "hpcbuild-shortcuts"
 """The script in the work folder's bin that takes the shortcuts."""
 # Part of the compiler cache's key. Raise it when the shortcuts would make other code than they did.
-EDITION = "shortcuts-1"
+EDITION = "shortcuts-2"
 AS_WRITTEN, FELL_BACK, CACHED = "as-written", "fell-back", "cached"
 
 _VARIABLE = "HPCBUILD_SHORTCUTS"
@@ -35,9 +35,10 @@ class Shortcuts(NamedTuple):
     def as_variables(self) -> dict[str, str]:
         return {_VARIABLE: f"{self.lean:d} {self.workers}"}
 
-    def way(self, is_sharded: bool) -> str:
-        """Return its name in a run's record."""
-        taken = {"lean": self.lean, "overlapped": self.workers > 1, "sharded": is_sharded}
+    @property
+    def way(self) -> str:
+        """Its name in a run's record."""
+        taken = {"lean": self.lean, "overlapped": self.workers > 1}
         return "+".join(name for name, is_taken in taken.items() if is_taken)
 
 
@@ -58,12 +59,6 @@ def choose(words: list[str], uses_torch: bool, threads: int) -> Shortcuts | None
     # In relocatable GPU code, a function that is missing shows only when the device code is linked.
     lean = uses_torch and not flags.is_relocatable(words)
     return Shortcuts(lean, threads) if lean or threads > 1 else None
-
-
-def sharded_mark(settings: Settings, words: list[str]) -> Path:
-    """Return the file that exists if the command's object was made from shards."""
-    output = os.path.realpath(str(flags.output(words)))
-    return Path(settings.work, "tmp", f"sharded-{files.digest(output)[:32]}")
 
 
 def reason_file(settings: Settings, source: str) -> Path:
