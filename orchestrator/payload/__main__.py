@@ -39,7 +39,6 @@ if __name__ == "__main__":
         "first-use": "steps.first_use",
         "describe": "base.environment",
         "exercise": "check.exercising",
-        "standby": "check.standby",
     }
     if sys.argv[1] not in modules:
         sys.path.insert(0, _libraries(place, sys.argv[1]))

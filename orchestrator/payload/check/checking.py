@@ -22,7 +22,7 @@ from ..install.staging import importable_modules, stage
 from ..records.entry import Check
 from ..records.job import Job
 from ..records.spec import PackageSpec
-from . import launches, standby
+from . import launches
 from .exercising import Results
 from .startup import StagedEnv, Subject
 
@@ -48,17 +48,6 @@ def _wheels_of(job: Job) -> list[str]:
     return [str(job.wheel(package)) for package in job.spec.packages if package.install]
 
 
-def stand_by(job: Job, shell: str) -> None:
-    """Become the process that imports torch ahead of the check, if a build of this job uses torch.
-
-    It ends with `shell`, which is the number of the job script's process.
-    """
-    builds = [package.build for package in job.selected() if package.build]
-    if any(build.provenance.parts["torch"] != "none" for build in builds):
-        command = [sys.executable, str(job.folder / "payload"), "standby", shell]
-        os.execve(sys.executable, command, _without_library_path(dict(os.environ)))
-
-
 def check(job: Job) -> None:
     started = time.monotonic()
     packages = [each for each in job.spec.packages if each.install and (each.requested or each.build)]
@@ -68,7 +57,7 @@ def check(job: Job) -> None:
         variables = _variables(job, env, folder)
         # First as in a job of the user's that loads no module.
         bare = _without_library_path(variables)
-        results = _passed_in_standby(env, folder, bare) or _exercise(folder, bare)
+        results = _exercise(folder, bare)
         needs_environment = results.cause is not None and bare != variables
         if needs_environment:
             results = _exercise(folder, variables)
@@ -225,14 +214,6 @@ def _without_library_path(variables: dict[str, str]) -> dict[str, str]:
     folders = variables["LD_LIBRARY_PATH"].split(":")
     kept = [folder for folder in folders if os.path.exists(f"{folder}/libcuda.so.1")]
     return {**variables, "LD_LIBRARY_PATH": ":".join(kept)}
-
-
-def _passed_in_standby(env: StagedEnv, folder: Path, variables: dict[str, str]) -> Results | None:
-    """Return the results of the job's standby if all its tests passed. A failure is left to a new process."""
-    if any(subject.uses_torch for subject in env.subjects):
-        standby.ask_to_exercise(folder, variables)
-    results = typed_json.read(folder / "results.json", Results)
-    return results if results and results.cause is None else None
 
 
 def _exercise(folder: Path, variables: dict[str, str]) -> Results:
