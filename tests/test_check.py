@@ -1,10 +1,13 @@
 """A package that is reported as installed works in its env, and the report claims no more than was seen."""
 
+import shutil
+
 import pytest
 
 from tests.beds import pretend, stacks
 from tests.beds.machine import PROJECT, sh
 from tests.beds.researcher import NO_GPU, contents, site_packages
+from tests.faults.envs import wheel
 
 # Each registers itself once in a process, as torch's operators do.
 TWIN = """\
@@ -95,17 +98,12 @@ def test_a_store_hit_is_imported_in_its_own_env_and_a_copy_that_shadows_it_is_na
     )
 
 
-def test_torch_is_imported_during_the_build_unless_the_install_would_change_that_import(user):
+def test_a_package_that_breaks_the_import_of_torch_is_refused(user):
     torch = pretend.torch(user.env) / "__init__.py"
     optional = "try:\n    from plugin import register\nexcept ImportError:\n    pass\nelse:\n    register()\n"
     torch.write_text(torch.read_text() + optional)
-    origin, importers = user.repository(), user.folder / "importers"
+    origin = user.repository()
     origin.edit("setup.py", "import os", "import os, torch")
-    noting = f"import glob, sys; print(sys.argv[1:2], file=open({str(importers)!r}, 'a'), flush=True)"
-    origin.edit("tinykernel/__init__.py", "import glob", noting)
-    user.run("submit", origin.url, *NO_GPU)
-    assert importers.read_text() == "['standby']\n"
-
     # The package and its plug-in both import. Only torch no longer would.
     origin.commit({"extra/__init__.py": "def register():\n    raise RuntimeError('it breaks torch')\n"})
     origin.edit("setup.py", "packages=[", 'package_dir={"plugin": "extra"}, packages=["plugin", ')
@@ -156,6 +154,55 @@ def test_on_a_gpu_the_code_is_loaded_and_the_users_command_decides(researcher):
         "its GPU code loads on Fake A40, and the test passed, but none of its kernels was seen to run" in done
     )
     assert "module load" not in done
+
+
+def test_a_check_on_one_gpu_type_does_not_count_for_another(researcher):
+    researcher.use_fake_gpus()
+    url = researcher.repository().url
+    researcher.run("submit", url, "--arch", "80,86", "--partition", "gpuA40x4")
+
+    researcher.env = researcher.new_env("unchecked")
+    unchecked = researcher.json("submit", url, "--arch", "80", "--no-gpu-check")
+    assert (unchecked["cached"], unchecked["gpu_checked"]) == (True, False)
+
+    # The site's first queue has A40s, which could run this code too.
+    researcher.env = researcher.new_env("a100")
+    said = researcher.run("submit", url, "--arch", "80").stdout
+    assert "its GPU code loads on Fake A100," in said and "A40" not in said
+
+    researcher.env = researcher.new_env("again")
+    again = researcher.json("submit", url, "--partition", "gpuA100x4")
+    assert (again["jobs"], again["gpu_checked"]) == ([], True)
+
+
+OPT_IN = """\
+import os, setuptools
+legacy = [setuptools.Extension("solver._old", ["src/old.cu"])] if os.environ.get("LEGACY") else []
+setuptools.setup(name="solver", version="1.0", packages=["solver"], ext_modules=legacy)
+"""
+FALLS_BACK = OPT_IN.replace('os.environ.get("LEGACY")', 'os.path.exists("/dev/nvidia-absent")')
+
+
+def test_unused_cuda_files_are_accepted_only_with_proof_that_they_are_meant_to_be(user):
+    user.write("solver-1.0/src/old.cu", KERNEL)
+    user.write("solver-1.0/solver/__init__.py", "")
+    user.write("solver-1.0/setup.py", FALLS_BACK)
+    assert "its build compiles none" in user.run("submit", "./solver-1.0", *NO_GPU, status=1).stdout
+
+    user.write("solver-1.0/setup.py", OPT_IN)
+    index = user.folder / "index"
+    shutil.make_archive(index / "solver-1.0", "gztar", user.folder, "solver-1.0")
+    pure = wheel(index, "solver", "1.0", {"solver/__init__.py": ""})
+    compiled = shutil.copy(pure, index / "solver-1.0-cp38-cp38-win32.whl")
+    user.variables.update(PIP_NO_INDEX="1", PIP_FIND_LINKS=str(index))
+    assert "its build compiles none" in user.run("submit", "solver", *NO_GPU, status=1).stdout
+    compiled.unlink()
+    assert user.json("submit", "solver")["state"] == "installed"
+
+    user.write(
+        "solver-1.0/setup.py", "import setuptools\nsetuptools.setup(name='solver', packages=['solver'])"
+    )
+    assert user.json("submit", "./solver-1.0")["state"] == "installed"
 
 
 @pytest.mark.slow

@@ -43,6 +43,8 @@ class Source(Model):
     """As far as it can be read without running anything."""
     has_wheel: bool = False
     """For a release from an index: whether the index also lists a wheel of it, for any platform."""
+    is_pure: bool = False
+    """For a release from an index: whether its authors published it as pure Python, and in no other form."""
     requires_python: str = ""
     requires: tuple[str, ...] = ()
     build_requires: tuple[str, ...] = ()

@@ -63,15 +63,21 @@ def _plan_jobs(
     for_gpus = [build for build in builds if build.package.install and _is_for_gpus(build)]
     check_on_gpu = request.gpu_check and bool(for_gpus or request.check)
     jobs, findings = _place(request, builds, archs, check_on_gpu, facts, site)
-    each_type = {stage.check_arch for stage in jobs if stage.check_arch}
-    if (
-        check_on_gpu
-        and not request.check
-        and all(_has_passed_on_gpus(build, each_type) for build in for_gpus)
-    ):
-        check_on_gpu = False
-        jobs, findings = _place(request, builds, archs, check_on_gpu, facts, site)
+    if check_on_gpu and not request.check:
+        offered = targets.offered_gpus(site, request, facts.cluster)
+        choices = [_gpus_of_check(stage, offered, archs) for stage in jobs if "check" in stage.steps]
+        if all(_has_passed_on_gpus(build, choices) for build in for_gpus):
+            check_on_gpu = False
+            jobs, findings = _place(request, builds, archs, check_on_gpu, facts, site)
     return jobs, check_on_gpu, findings
+
+
+def _gpus_of_check(stage: Stage, offered: list[Gpu], archs: list[int]) -> set[int]:
+    """Return the architectures of which the stage's check would get one. Empty if they are not known."""
+    if stage.check_arch:
+        return {stage.check_arch}
+    held = {gpu.arch for gpu in offered if stage.queue is None or gpu.queue == stage.queue_name}
+    return held.intersection(archs) or held
 
 
 def _is_for_gpus(build: Build) -> bool:
@@ -82,13 +88,14 @@ def _is_for_gpus(build: Build) -> bool:
     return project.check_script is not None or (bool(project.compiles or project.prebuilt) and may_use_cuda)
 
 
-def _has_passed_on_gpus(build: Build, archs: set[int]) -> bool:
+def _has_passed_on_gpus(build: Build, choices: list[set[int]]) -> bool:
+    """Return whether the stored wheel has passed on a GPU, and on one architecture of each of `choices`."""
     assert build.package.project
     checks = [
         check for each in build.package.project.stored if each.folder == build.entry for check in each.checks
     ]
     passed = {check.arch for check in checks if check.gpu and check.check == build.check_digest}
-    return bool(passed) and archs <= passed
+    return bool(passed) and all(archs & passed for archs in choices if archs)
 
 
 def _place(

@@ -186,6 +186,10 @@ def choose_places(
                 checks.setdefault(arch, (name, gpu[name]))
             elif arch in choices:
                 checks.setdefault(arch, (name, by_arch[arch]))
+    if not pinned:
+        # sm_80 code runs on an A40 too, but who asks for an A100 wants it checked on one.
+        exact = {each.queue for each in offered if each.arch in archs}
+        gpu = dict(sorted(gpu.items(), key=lambda item: item[0] not in exact))
     first = next(iter(queues), None)
     build_on_cpu = pinned and first is not None and not queues[first].has_gpus
     if pinned and not build_on_cpu and first not in gpu:

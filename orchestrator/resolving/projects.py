@@ -30,6 +30,7 @@ from orchestrator.planning import downloads, notices, requirements, targets
 from orchestrator.planning.builds import plan_build, store_name
 from orchestrator.resolving.backend import ask_backend
 from orchestrator.resolving.context import Context, wheel_of
+from orchestrator.resolving.purity import is_meant_to_be_pure
 from orchestrator.resolving.sourcing import Sourcing
 from orchestrator.sources.editable import editable_of
 from orchestrator.toolchains.overlay import overlay_folder, provide_overlay
@@ -357,7 +358,10 @@ def provide_tools(context: Context, project: Project) -> None:
 
 
 def _without_gpu_code(project: Project, wheel: Path) -> list[Finding]:
-    """Return an error if a source with CUDA files gives a wheel that neither compiles nor ships them."""
+    """Return an error if a source with CUDA files gives a wheel that neither compiles nor ships them.
+
+    Such a build may have missed the GPU and left its kernels out, unless there is proof of the contrary.
+    """
     if not (project.source.has_cuda_files and project.recipe.architectures.compiled):
         return []
     if not project.recipe.origin and any(name.endswith(".cu") for name in wheels.members(wheel)):
@@ -368,6 +372,9 @@ def _without_gpu_code(project: Project, wheel: Path) -> list[Finding]:
                 fix='Your own jobs need nvcc and a C++ compiler. Start them with: eval "$(hpcbuild env)"',
             )
         ]
+    if not project.recipe.origin and is_meant_to_be_pure(project.source):
+        found = f"{project.recipe.name} has CUDA files, but is pure Python by its authors' choice"
+        return [routine("built-without-cuda", found, "They are not compiled.")]
     options = re.findall(r"""["'](--[\w-]+)["'] +in +sys\.argv""", project.source.build_file("setup.py"))
     switch = f"--build-option={options[0]}" if options else "--set NAME=VALUE or --build-option ARG"
     fix = f"Turn its kernels on with the package's own switch: {switch}\n"

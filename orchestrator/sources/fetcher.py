@@ -276,7 +276,7 @@ class Fetcher:
         url = release.url if release else location.address
         key = pinned or without_credentials(url)
         if release and (known := self._remembered(key)):
-            return known.model_copy(update={"has_wheel": release.has_wheel})
+            return known.model_copy(update={"has_wheel": release.has_wheel, "is_pure": release.is_pure})
         with tempfile.TemporaryDirectory() as scratch:
             index.download(url, Path(scratch, "download"))
             source = self._unpack(
@@ -289,6 +289,7 @@ class Fetcher:
             "revision": version,
             "version": version,
             "has_wheel": release.has_wheel,
+            "is_pure": release.is_pure,
             "direct_url": None,
         }
         return self._remember(key, source.model_copy(update=details))

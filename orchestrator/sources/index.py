@@ -36,6 +36,8 @@ class Release(NamedTuple):
     requires_python: str
     has_wheel: bool
     """Whether the index also lists a wheel of this version, for any platform."""
+    is_pure: bool
+    """Whether it has wheels, and none of them is for a platform."""
 
 
 class Index:
@@ -116,21 +118,23 @@ def _releases(name: str, links: list[Link]) -> list[Release]:
     from unearth.evaluator import Evaluator
 
     evaluator = Evaluator(name, ignore_compatibility=True, allow_yanked=True)
-    sources, with_wheels = [], set()
+    sources = []
+    wheels: dict[Version, list[str]] = {}
     for link in links:
         package = evaluator.evaluate_link(link)
         if package is None or package.version is None:
             continue
         if link.is_wheel:
-            with_wheels.add(Version(package.version))
+            wheels.setdefault(Version(package.version), []).append(link.filename)
         else:
             sources.append((Version(package.version), link))
-    return [
-        Release(
-            version, _with_checksum(link), link.is_yanked, link.requires_python or "", version in with_wheels
-        )
-        for version, link in sources
-    ]
+    releases = []
+    for version, link in sources:
+        has_wheel = version in wheels
+        is_pure = has_wheel and all(name.endswith("-none-any.whl") for name in wheels[version])
+        url = _with_checksum(link)
+        releases.append(Release(version, url, link.is_yanked, link.requires_python or "", has_wheel, is_pure))
+    return releases
 
 
 def _with_checksum(link: Link) -> str:

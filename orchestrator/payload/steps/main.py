@@ -131,12 +131,6 @@ def _collect(job: Job, outputs: str, *parts: str) -> None:
             collect.collect(job, package, Path(outputs), list(parts))
 
 
-def _stand_by(job: Job, shell: str) -> None:
-    from ..check import checking
-
-    checking.stand_by(job, shell)
-
-
 def _check(job: Job, *archs: str) -> None:
     from ..check import checking
 
@@ -209,7 +203,10 @@ def _checks_of(job: Job, package: PackageSpec, passed: list[checking.Passed]) ->
     entry = job.entry(package)
     if entry is None or package.build is None or job.spec.check_on_gpu:
         return ours
-    return ours + [check for check in entry.checks(package.build.check_digest) if check.gpu]
+    # A GPU with code of its own in the wheel has not tried the code for those that this run asks for.
+    not_asked_for = set(entry.record.archs) - set(package.build.provenance.archs or entry.record.archs)
+    earlier = entry.checks(package.build.check_digest)
+    return ours + [check for check in earlier if check.gpu and check.arch not in not_asked_for]
 
 
 def _incoming(
@@ -236,7 +233,6 @@ _STEPS: dict[str, Callable[..., None]] = {
     "count-cmake": _count_cmake,
     "keep-cmake": _keep_cmake,
     "collect": _collect,
-    "stand-by": _stand_by,
     "check": _check,
     "install": _install,
 }
