@@ -50,4 +50,6 @@ class Cache:
             files.write_json(self._file(kind, key), record)
 
     def forget(self, kind: str) -> None:
-        files.remove(self._folder / kind)
+        for path in self._folder.glob(f"{kind}/*.json"):
+            if "watched" in (files.read_json_if_sound(path) or {}):  # One of these answers.
+                files.remove(path)

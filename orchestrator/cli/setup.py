@@ -93,7 +93,7 @@ def _into_new_env(
 ) -> int:
     from orchestrator.cli import plans, submit
     from orchestrator.model.findings import has_error
-    from orchestrator.payload.base import files
+    from orchestrator.payload.base import ownership
     from orchestrator.submit import plan_new_env
     from orchestrator.toolchains.envs import create_env
 
@@ -113,12 +113,15 @@ def _into_new_env(
         output.document({**document, "state": "planned", "cause": None})
         return 0
 
-    def remove_env() -> None:
-        files.remove(new.prefix)
-        output.field("removed", f"{new.prefix}; what was compiled stays in the store")
-
     site = probes.site(request.site)[0]
-    create_env(probes.home_at(site), site.network, new, warn)
+    inventory = create_env(probes.home_at(site), site.network, new, warn)
+
+    def remove_env() -> None:
+        if ownership.discard(new.prefix, inventory):
+            output.field("removed", f"{new.prefix}; what was compiled stays in the store")
+        else:
+            output.field("kept", f"{new.prefix}, since files were added to it or changed meanwhile")
+
     try:
         run = submit.plan_and_start(
             output, probes, request.model_copy(update={"env": str(new.prefix)}), False

@@ -38,8 +38,9 @@ def sync(
     from orchestrator.home import Home
     from orchestrator.payload.base.lock import Lock, LockBusyError
     from orchestrator.probe.probes import Probes
-    from orchestrator.rebuilds import housekeeping, notifying, tracked
+    from orchestrator.rebuilds import notifying, tracked
     from orchestrator.rebuilds.sync import Sync, SyncOptions, advance_other_runs
+    from orchestrator.runs import pruning
 
     output, probes = Output(as_json), Probes(Home.from_environment(), warn)
     home, events = probes.home, []
@@ -61,6 +62,6 @@ def sync(
         if not dry_run:
             with contextlib.suppress(InputError):  # With no site there is no age limit to apply.
                 chosen = probes.site(site or next((each.request.site for each in wanted), None))[0]
-                housekeeping.prune_runs(probes.home_at(chosen), chosen.storage.keep_runs)
+                pruning.prune_runs(probes.home_at(chosen), chosen.storage.keep_runs)
     output.document({"events": [asdict(event) for event in events], "busy": False})
     raise typer.Exit(int(any(event.kind == "failed" for event in events)))

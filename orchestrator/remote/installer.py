@@ -17,7 +17,7 @@ import zipfile
 from pathlib import Path
 
 from orchestrator import process
-from orchestrator.payload.base import files
+from orchestrator.payload.base import files, ownership
 from orchestrator.payload.base.lock import Lock
 
 _PIP_SECONDS = 300
@@ -38,9 +38,10 @@ def main(code: str, version: str, mark: str, requirements: str, wheels: str = ""
                     else:
                         _install_from_index(requirements.splitlines(), draft)
             if not all(Path(version, part).exists() for part in ("bin/python", "dependencies")):
-                files.remove(Path(version))  # Its Python has gone.
+                ownership.make_way(Path(version), ownership.read(Path(version)))  # Its Python has gone.
                 with files.replacing(Path(version)) as draft:
                     _make_environment(draft, Path(code), dependencies)
+                    ownership.claim(draft, ownership.contents(draft))
     except _NoIndexError as error:
         print(mark, json.dumps({"needs_wheels": _describe_python(), "because": str(error)}))
     except OSError as error:

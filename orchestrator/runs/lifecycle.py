@@ -260,15 +260,16 @@ class Tracker:
         return time.time() - record.silent_since < self._grace
 
     def _succeed(self, run: Run, record: RunRecord) -> Status:
-        from orchestrator.runs.pruning import after_install
+        from orchestrator.runs.pruning import after_run
 
         record.outcome = Outcome("installed", time.time())
         run.write(record)
-        after_install(self._home, run, record)
+        after_run(self._home, run, record)
         return Status(run, record, "installed")
 
     def _fail(self, run: Run, record: RunRecord, verdict: Verdict) -> Status:
         """End the run, or submit it again. Its jobs have been stopped."""
+        from orchestrator.runs.pruning import after_run
         from orchestrator.runs.submitting import retry
 
         if transaction.is_unsettled(Path(record.env)):
@@ -285,6 +286,7 @@ class Tracker:
             files.remove(leftover)
         record.outcome = outcome
         run.write(record)
+        after_run(self._home, run, record)
         return Status(run, record, outcome.state)
 
     def _record_install_from_env(self, run: Run, record: RunRecord) -> bool:

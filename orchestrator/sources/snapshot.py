@@ -18,6 +18,7 @@ from typing import IO, TypeVar, cast
 
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.payload.base import files
+from orchestrator.payload.base.ownership import ARCHIVE_TIME
 from orchestrator.payload.base.wheels import stays_inside
 from orchestrator.sources import archives
 from orchestrator.sources.archives import Member
@@ -25,7 +26,6 @@ from orchestrator.sources.selection import Selected, SelectedFiles
 
 T = TypeVar("T")
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
-_FIXED_TIME = 1_600_000_000
 _MAX_TEXT = 16 << 20
 _PAUSES = (0.2, 1)
 _FROM_MACOS = re.compile(r"(^|/)(__MACOSX(/|$)|\.DS_Store$|\._[^/]*$)")
@@ -172,7 +172,7 @@ def _pack(members: list[Member], stream: IO[bytes]) -> None:
 
 def _add(tar: tarfile.TarFile, member: Member) -> None:
     entry = tarfile.TarInfo(member.name)
-    entry.mtime, entry.mode = _FIXED_TIME, 0o755 if member.executable or member.is_folder else 0o644
+    entry.mtime, entry.mode = ARCHIVE_TIME, 0o755 if member.executable or member.is_folder else 0o644
     if member.private:
         entry.mode &= 0o700
     if member.open:

@@ -2,65 +2,96 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
+import tarfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.home import Home
-from orchestrator.payload.base import files
+from orchestrator.payload.base import ownership
 from orchestrator.payload.base.lock import Lock
-
-TOOL_LISTING = ".hpcbuild-files.json"
 
 
 class CachedDownload(NamedTuple):
     path: Path
     size: int
     last_used: float
-    lock: Path | None
+
+    @property
+    def lock(self) -> Lock:
+        """The one that whoever fills it holds."""
+        if self.path.suffix == ".git":
+            return Lock(self.path.with_suffix(".lock"))
+        return Lock(self.path.with_name(f".{self.path.name}.lock"))
+
+    def inventory(self) -> ownership.Inventory:
+        """A snapshot is its own proof: it has hpcbuild's times, and its name is its checksum."""
+        if self.path.suffix != ".tar":
+            return ownership.read(self.path)
+        inventory = ownership.take(self.path, [self.path])
+        return {name: each for name, each in inventory.items() if each.sha256 == self.path.stem}
+
+    def is_named_in(self, texts: Iterable[str]) -> bool:
+        return any(f"/{self.path.parent.name}/{self.path.name}" in text for text in texts)
+
+
+def snapshots(home: Home) -> list[CachedDownload]:
+    return _measured(filter(_is_like_a_snapshot, home.snapshots.glob("*.tar")))
 
 
 def downloads(home: Home) -> list[CachedDownload]:
-    """Return only what hpcbuild made, since `storage.large` may hold the user's own files too."""
+    """Return what hpcbuild has made. `storage.large` may hold the user's own files too."""
+    places = (
+        (home.snapshots, "*.wheels"),
+        (home.mirrors, "*.git"),
+        (home.tools, "[!.]*"),
+        (home.tools, "overlays/[!.]*"),
+        (home.tools, "wheels/*/[!.]*"),
+    )
+    folders = []
+    for top, pattern in places:
+        for record in top.glob(f"{pattern}/{ownership.INVENTORY_FILE}"):
+            folders.append(record.parent)
+    return [*snapshots(home), *_measured(folders)]
+
+
+def _is_like_a_snapshot(path: Path) -> bool:
+    if not (re.fullmatch("[0-9a-f]{64}", path.stem) and path.is_file()):
+        return False
+    try:
+        with tarfile.open(path, "r:") as tar:
+            first = tar.next()
+    except (OSError, tarfile.TarError):
+        return False
+    return first is not None and first.mtime == ownership.ARCHIVE_TIME
+
+
+def _measured(paths: Iterable[Path]) -> list[CachedDownload]:
     found = []
-    for path in home.snapshots.glob("*"):
-        if re.fullmatch(r"[0-9a-f]{64}\.(tar|wheels)", path.name):
-            found.append(_download(path, None))
-    for path in home.mirrors.glob("*.git"):
-        if re.search(r"-[0-9a-f]{10}\.git$", path.name):
-            found.append(_download(path, path.with_suffix(".lock")))
-    for listing in [*home.tools.glob(f"*/{TOOL_LISTING}"), *home.tools.glob(f"overlays/*/{TOOL_LISTING}")]:
-        found.append(_download(listing.parent, listing.parent.with_name(f".{listing.parent.name}.lock")))
-    for folder in {wheel.parent for wheel in home.tools.glob("wheels/*/*/*.whl")}:
-        found.append(_download(folder, None))
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError):  # Another command is pruning too.
+            size = sum(os.lstat(file).st_size for file in ownership.contents(path))
+            found.append(CachedDownload(path, size, path.stat().st_mtime))
     return found
 
 
-def _download(path: Path, lock: Path | None) -> CachedDownload:
-    size = path.lstat().st_size
-    for folder, _, names in os.walk(path):
-        size += sum(os.lstat(os.path.join(folder, name)).st_size for name in names)
-    return CachedDownload(path, size, path.stat().st_mtime, lock)
-
-
-def prune(home: Home, limit_bytes: int, in_use: Iterable[str], dry_run: bool) -> list[CachedDownload]:
+def prune(
+    present: list[CachedDownload], limit_bytes: int, in_use: list[str], dry_run: bool = False
+) -> list[CachedDownload]:
     """Remove the least recently used until the rest fit, apart from any that a text of `in_use` names."""
-    present, texts, removed = sorted(downloads(home), key=lambda each: each.last_used), list(in_use), []
-    total = sum(each.size for each in present)
-    for each in present:
-        name = f"/{each.path.parent.name}/{each.path.name}"
-        if total > limit_bytes and not any(name in text for text in texts):
+    total, removed = sum(each.size for each in present), []
+    for each in sorted(present, key=lambda each: each.last_used):
+        if total > limit_bytes and not each.is_named_in(in_use) and _remove(each, dry_run):
             total -= each.size
             removed.append(each)
-            if not dry_run:
-                _remove(each)
     return removed
 
 
-def _remove(download: CachedDownload) -> None:
-    doomed = files.aside(download.path)
-    with Lock(download.lock or download.path.with_name(f".{download.path.name}.lock")):
-        files.rename(download.path, doomed)
-    files.remove(doomed)
+def _remove(download: CachedDownload, dry_run: bool) -> bool:
+    if dry_run:
+        return not ownership.foreign(download.path, download.inventory())
+    with download.lock:
+        return ownership.discard(download.path, download.inventory())

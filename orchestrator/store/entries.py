@@ -11,9 +11,11 @@ from pathlib import Path
 from orchestrator.config.site import Site, expand_path
 from orchestrator.errors import InputError
 from orchestrator.home import Home
-from orchestrator.payload.base import files
+from orchestrator.payload.base import files, ownership, typed_json
 from orchestrator.payload.base.lock import Lock
-from orchestrator.payload.records.entry import Entry, entries_in
+from orchestrator.payload.records.entry import Check, Entry, entries_in
+
+MODULE_FILE = "modulefile"
 
 
 def size_of(entry: Entry) -> int:
@@ -56,15 +58,11 @@ class Store:
         entries, kept, removed = sorted(self.entries(), key=last_used), set(needed), []
         total = sum(map(size_of, entries))
         for entry in entries:
-            if (
-                total > limit_bytes
-                and str(entry.folder) not in kept
-                and entry.folder.stat().st_uid == os.getuid()
-            ):
+            if total <= limit_bytes or str(entry.folder) in kept or entry.folder.stat().st_uid != os.getuid():
+                continue
+            if _remove(entry, dry_run):
                 total -= size_of(entry)
                 removed.append(entry)
-                if not dry_run:
-                    _remove(entry)
         return removed
 
 
@@ -73,12 +71,39 @@ def touch(entry: Path) -> None:
         os.utime(entry / "entry.json")
 
 
-def _remove(entry: Entry) -> None:
-    doomed = files.aside(entry.folder)
-    with Lock(entry.folder.with_name(f".{entry.folder.name}.lock")), contextlib.suppress(FileNotFoundError):
-        files.rename(entry.folder, doomed)
-    files.remove(doomed)
-    files.remove(entry.module_file)
+def _remove(entry: Entry, dry_run: bool) -> bool:
+    if dry_run:
+        return not ownership.foreign(entry.folder, _inventory(entry))
+    with Lock(entry.folder.with_name(f".{entry.folder.name}.lock")):
+        has_own_module_file = _has_own_module_file(entry)
+        is_gone = ownership.discard(entry.folder, _inventory(entry))
+    if is_gone and has_own_module_file:
+        files.remove(entry.module_file)
+    return is_gone
+
+
+def _inventory(entry: Entry) -> ownership.Inventory:
+    folder = entry.folder
+    inventory = ownership.read(folder)
+    written_later = [folder / "entry.json"]
+    written_later += [path for path in folder.glob("checks/*.json") if typed_json.read_if_sound(path, Check)]
+    if not inventory:  # Earlier releases noted each file's size and the wheel's checksum.
+        for name, size in entry.record.sizes.items():
+            if name == entry.wheel.name:
+                inventory[name] = ownership.Fingerprint(size, sha256=entry.record.sha256)
+            elif (folder / name).is_file() and (folder / name).stat().st_size == size:
+                inventory.update(ownership.take_older(folder, [folder / name], folder / "entry.json"))
+    return {**inventory, **ownership.take(folder, written_later, checksums=False)}
+
+
+def _has_own_module_file(entry: Entry) -> bool:
+    """The entry keeps a copy. Earlier releases kept none, and wrote the file as they stored the wheel."""
+    copy = entry.folder / MODULE_FILE
+    if not entry.module_file.is_file():
+        return False
+    if copy.exists():
+        return copy.read_bytes() == entry.module_file.read_bytes()
+    return entry.module_file.stat().st_mtime < entry.record.built + 60
 
 
 def _refuse_if_open_to_all(store: Path) -> None:

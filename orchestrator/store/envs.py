@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 from pathlib import Path
 from typing import Callable
 
 from orchestrator.home import Home
-from orchestrator.payload.base import files, typed_json
+from orchestrator.payload.base import files, typed_json, wheels
 from orchestrator.payload.base.lock import LockBusyError
-from orchestrator.payload.install import backups, transaction
+from orchestrator.payload.install import backups, installed, transaction
 from orchestrator.payload.records.spec import INSTALL_RECORD, InstallRecord, Layout
 
 
@@ -43,6 +45,42 @@ def present_and_restorable(home: Home) -> list[InstallRecord]:
         found += installs(layout)
         for backup in backups.readable(Path(layout.prefix)):
             found += [each.previous for each in backup.record.packages if each.previous]
+    return found
+
+
+def library_search_paths(home: Home) -> list[str]:
+    """Return where the binaries of the envs and of their backups look for libraries.
+
+    The binaries themselves are asked: their store entries may be gone, and pip may have installed an export.
+    """
+    paths: set[Path] = set()
+    for layout in known(home):
+        paths.update(installed.files_of_all(layout))
+        for folder in backups.folders(Path(layout.prefix)):
+            paths.update(wheels.files_below(folder))
+    found = []
+    for path in paths:
+        if ".so" in path.suffixes or os.access(path, os.X_OK):
+            found += _search_paths_of(path)
+    return found
+
+
+def _search_paths_of(binary: Path) -> list[str]:
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.dynamic import DynamicSegment
+    from elftools.elf.elffile import ELFFile
+
+    found = []
+    with (
+        contextlib.suppress(ELFError, FileNotFoundError, IsADirectoryError, PermissionError),
+        open(binary, "rb") as stream,
+    ):
+        for segment in ELFFile(stream).iter_segments():
+            if isinstance(segment, DynamicSegment):
+                for tag in segment.iter_tags():
+                    found += [
+                        getattr(tag, kind) for kind in ("rpath", "runpath", "needed") if hasattr(tag, kind)
+                    ]
     return found
 
 

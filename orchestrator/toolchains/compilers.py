@@ -17,7 +17,7 @@ from orchestrator.planning.toolchain import expected_toolkit
 from orchestrator.probe.tools import probe_compiler, probe_toolkit
 from orchestrator.toolchains.conda import create_prefix
 from orchestrator.toolchains.pip import OWN_PIP, run_pip
-from orchestrator.toolchains.provision import is_provided, provide
+from orchestrator.toolchains.provision import is_provided, provide, tool_folder
 
 _CPU = os.uname().machine
 _CONDA_PLATFORM = "linux-64" if _CPU == "x86_64" else f"linux-{_CPU}"
@@ -53,7 +53,7 @@ class OwnToolkit:
 
     @property
     def folder(self) -> Path:
-        return self.home.tools / "-".join(["cuda", self.cuda, *self._extras, _CPU])
+        return tool_folder(self.home, "-".join(["cuda", self.cuda, *self._extras, _CPU]))
 
     @property
     def _nvcc(self) -> Path:
@@ -131,7 +131,7 @@ class OwnCompiler:
 
     @property
     def folder(self) -> Path:
-        return self.home.tools / f"gcc-{self.major}-{_CPU}"
+        return tool_folder(self.home, f"gcc-{self.major}-{_CPU}")
 
     @property
     def announcement(self) -> str:
@@ -163,7 +163,7 @@ class OwnCcache:
 
     @property
     def folder(self) -> Path:
-        return self.home.tools / f"ccache-{_CPU}"
+        return tool_folder(self.home, f"ccache-{_CPU}")
 
     @property
     def program(self) -> Path:

@@ -16,7 +16,7 @@ from orchestrator.errors import HpcbuildError
 from orchestrator.home import Home
 from orchestrator.sources import network as net
 from orchestrator.toolchains.pip import OWN_PIP, run_pip
-from orchestrator.toolchains.provision import provide
+from orchestrator.toolchains.provision import provide, tool_folder
 
 _NETWORK_FAULT = re.compile(
     "resolve host|[Cc]onnect|timed out|HTTP (0|40[37]|5)|dns error|not loaded|certificate"
@@ -86,7 +86,7 @@ def _conda_tool() -> str | None:
 
 def _rattler(home: Home, network: Network) -> Path:
     """conda's solver and installer as a library. It is large, so it is fetched only when needed."""
-    folder = home.tools / f"rattler-{os.uname().machine}"
+    folder = tool_folder(home, f"rattler-{os.uname().machine}")
 
     def fill() -> None:
         run_pip(OWN_PIP, ["install", "--only-binary=:all:", "--target", folder, "py-rattler>=0.9"], network)

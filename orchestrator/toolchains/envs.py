@@ -8,6 +8,7 @@ import re
 import shutil
 import signal
 import sys
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,8 +18,9 @@ from orchestrator import process
 from orchestrator.config.site import Network
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.home import Home, require_usable_in_jobs
-from orchestrator.payload.base import files
+from orchestrator.payload.base import files, ownership
 from orchestrator.payload.base.lock import Lock
+from orchestrator.payload.install import installed
 from orchestrator.probe.env import probe_env
 from orchestrator.toolchains.conda import create_prefix
 from orchestrator.toolchains.pip import WheelIndex, run_pip
@@ -50,12 +52,24 @@ def free_prefix(text: str) -> Path:
             raise InputError(f"--create: '{text}' is no name for an env", fix="Use letters, digits, - and _.")
         prefix = _folder_of_named_envs() / text
     require_usable_in_jobs(prefix, "the env")
-    if os.path.lexists(prefix) and not _unfinished_mark(prefix).exists():
+    if os.path.lexists(prefix):
+        _refuse_unless_left_by_a_killed_attempt(prefix)
+    return prefix
+
+
+def _refuse_unless_left_by_a_killed_attempt(prefix: Path) -> None:
+    """An env holds an inventory only while hpcbuild is making it."""
+    inventory = ownership.read(prefix)
+    if not inventory:
         fix = "Choose another name."
         if os.path.exists(prefix / "bin/python"):
             fix += f" Or install into that env with --env {prefix}"
         raise InputError(f"--create: {prefix} exists already", fix=fix)
-    return prefix
+    if others := ownership.foreign(prefix, inventory):
+        raise InputError(
+            f"--create: {prefix} exists already: hpcbuild began it, but {others[0]} may be yours",
+            fix="Delete the folder if nothing in it is, or choose another name.",
+        )
 
 
 def _folder_of_named_envs() -> Path:
@@ -79,29 +93,24 @@ def interpreters() -> dict[str, str]:
     return found
 
 
-def _unfinished_mark(prefix: Path) -> Path:
-    """It lies beside the env, since conda wants to make that folder itself."""
-    return prefix.with_name(f".{prefix.name}.hpcbuild-unfinished")
-
-
-def create_env(home: Home, network: Network, new: NewEnv, say: Callable[[str], None]) -> None:
-    """Make the env. What a killed attempt has left is removed first."""
-    prefix, mark = new.prefix, _unfinished_mark(new.prefix)
+def create_env(home: Home, network: Network, new: NewEnv, say: Callable[[str], None]) -> ownership.Inventory:
+    """Make the env, and return its inventory. What a killed attempt has left is removed first."""
+    prefix = new.prefix
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with (
         Lock(prefix.with_name(f".{prefix.name}.lock"), patience=0, outwait_silence=True),
         _unwinding_on_signals(),
     ):
-        free_prefix(str(prefix))
-        mark.touch()
+        ownership.discard(prefix, ownership.read(free_prefix(str(prefix))))
         try:
-            files.remove(prefix)
             _fill(home, network, new, say)
         except BaseException:
-            files.remove(prefix)
-            mark.unlink()
+            if not ownership.discard(prefix, ownership.read(prefix)):
+                say(f"{prefix} is unfinished. It stays, since some of its files may be yours")
             raise
-        mark.unlink()
+        inventory = ownership.read(prefix)
+        files.remove(prefix / ownership.INVENTORY_FILE)
+    return inventory
 
 
 @contextlib.contextmanager
@@ -117,15 +126,39 @@ def _unwinding_on_signals() -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
 
 
+def _make_venv(interpreter: str, prefix: Path) -> None:
+    """Make the venv aside, so that it appears together with its inventory."""
+    with tempfile.TemporaryDirectory(dir=prefix.parent, prefix=".venv-") as scratch:
+        draft = Path(scratch, prefix.name)
+        made = process.run([interpreter, "-m", "venv", "--without-pip", draft])
+        if not made.ok:
+            raise HpcbuildError(f"cannot make {prefix}: {made.complaint(1)}", fix="Choose another path.")
+        detour = os.fsencode(f"/{draft.parent.name}/")
+        for path in ownership.contents(draft):
+            if not path.is_symlink():  # The activation scripts name the env's folder.
+                path.write_bytes(path.read_bytes().replace(detour, b"/"))
+        ownership.claim(draft, ownership.contents(draft))
+        files.rename(draft, prefix)
+
+
+def _make_conda_env(home: Home, network: Network, new: NewEnv) -> None:
+    fix = "Correct the install file, or leave a package out with --skip NAME."
+    try:
+        create_prefix(home, network, new.prefix, new.conda_specs, *new.channels, fix=fix)
+    except BaseException:
+        history = new.prefix / "conda-meta/history"
+        if history.exists():
+            ownership.claim(new.prefix, [history])
+        raise
+    ownership.claim(new.prefix, ownership.contents(new.prefix), checksums=False)
+
+
 def _fill(home: Home, network: Network, new: NewEnv, say: Callable[[str], None]) -> None:
     if new.interpreter:
-        made = process.run([new.interpreter, "-m", "venv", "--without-pip", new.prefix])
-        if not made.ok:
-            raise HpcbuildError(f"cannot make {new.prefix}: {made.complaint(1)}", fix="Choose another path.")
+        _make_venv(new.interpreter, new.prefix)
     else:
         say(f"fetching Python {new.python} and the conda packages from {', '.join(new.channels)}")
-        fix = "Correct the install file, or leave a package out with --skip NAME."
-        create_prefix(home, network, new.prefix, new.conda_specs, *new.channels, fix=fix)
+        _make_conda_env(home, network, new)
     env = probe_env(new.prefix / "bin/python")
     if env.torch and new.torch:
         raise HpcbuildError(
@@ -140,3 +173,4 @@ def _fill(home: Home, network: Network, new: NewEnv, say: Callable[[str], None])
         pip = WheelIndex(home, network, env, None, new.pip_options).pip()
         words = ["install", *new.pip_options, "--only-binary=:all:", "--no-warn-script-location", *wanted]
         run_pip(pip, words, network, fix="Choose another torch with --torch VERSION.")
+        ownership.claim(new.prefix, installed.files_of_all(env.layout), checksums=False)

@@ -52,6 +52,7 @@ def _take(folder: Path, ended: dict[str, str], me: dict[str, str]) -> bool:
     with Lock(folder.with_name(f".{folder.name}.lock")):
         if _holder(folder) == ended:
             for stale in folder.glob("*/lock"):
-                stale.unlink()
+                if stale.is_file() and not stale.stat().st_size:  # torch's are empty.
+                    stale.unlink()
             files.write_json(folder / "holder.json", {"holder": me})
         return _holder(folder) == me

@@ -74,7 +74,7 @@ def test_a_profile_that_would_swallow_the_run_is_found_at_once(home, site, progr
 def test_backups_are_private_and_bounded(home, programs):
     for count in range(tables.BACKUPS_KEPT + 2):
         backup = tables.Table("crontab").put("sync", f"# {count}\n", home.state)
-    assert len(list(home.state.iterdir())) == tables.BACKUPS_KEPT
+    assert len(list(home.state.glob("*.crontab"))) == tables.BACKUPS_KEPT
     assert backup.stat().st_mode & 0o077 == 0
 
 

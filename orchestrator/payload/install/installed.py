@@ -107,6 +107,14 @@ def _recorded(layout: Layout, copy: Path) -> set[Path]:
     return paths | {copy} if paths else set()
 
 
+def files_of_all(layout: Layout) -> set[Path]:
+    """Return the files that the env's packages list."""
+    listed = set()
+    for copy in Path(layout.site_packages).glob("*.dist-info"):
+        listed |= _recorded(layout, copy) - {copy}
+    return listed
+
+
 def closed_folders(layout: Layout, package: str) -> list[Path]:
     """Return the outermost folders of the package that another user has left closed to this one."""
     recorded = (path for copy in copies(layout, package) for path in _recorded(layout, copy))

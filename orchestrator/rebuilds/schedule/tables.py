@@ -11,7 +11,7 @@ from pathlib import Path
 from orchestrator import process
 from orchestrator.config.catalog import cluster_name
 from orchestrator.errors import HpcbuildError, InputError, UnreachableError
-from orchestrator.payload.base import files
+from orchestrator.payload.base import files, ownership
 from orchestrator.rebuilds.schedule import entries
 from orchestrator.schedulers.environment import slurm_environment
 from orchestrator.text import did_you_mean
@@ -106,9 +106,12 @@ class Table:
     def _back_up(self, text: str, folder: Path) -> Path:
         stamp = datetime.now(timezone.utc).strftime("%Y%m%dT%H%M%S.%fZ")
         backup = folder / f"{stamp}-{os.uname().nodename}.{self.method}"
-        files.write_text(backup, text, mode=0o600)
-        for old in sorted(set(folder.glob(f"*.{self.method}")) - {backup})[: 1 - BACKUPS_KEPT]:
-            files.remove(old)
+        with ownership.claiming_changes(folder):
+            files.write_text(backup, text, mode=0o600)
+            own = ownership.read(folder)
+            earlier = sorted(name for name in own if name.endswith(f".{self.method}"))
+            for name in earlier[: 1 - BACKUPS_KEPT]:
+                ownership.discard(folder / name, {".": own[name]})
         return backup
 
 
