@@ -12,11 +12,21 @@ import shutil
 import sys
 import tarfile
 import tempfile
+import zipfile
 from pathlib import Path
 
 from tests.beds.machine import CACHE, PROJECT, sh, wait_for
 from tests.beds.researcher import NO_GPU
-from tests.released.saved import BUILD_TOOLS, DATA, ENVS, RELEASE, User, converted, toolchain, write_wheel
+from tests.released.saved import (
+    BUILD_TOOLS,
+    ENVS,
+    PROJECT_ENVS,
+    Release,
+    User,
+    converted,
+    toolchain,
+    write_wheel,
+)
 
 MANIFEST = """\
 format: 1
@@ -36,14 +46,16 @@ NEEDS_ALL_MEMORY = """\
         if os.environ["MAX_JOBS"] != "1":
             raise SystemExit("g++: fatal error: Killed signal terminated program cc1plus")
 """
-SAVED_IN_HOME = ("config", "envs", "local-jobs", "mirrors", "runs", "schedules", "store", "sync")
+SAVED_IN_HOME = ("config", "envs", "local-jobs", "mirrors", "runs", "schedules", "snapshots", "store", "sync")
+FORGE = "https://git.example.org/"
+PURE_SETUP = 'from setuptools import setup\nsetup(name="{0}", version="1", py_modules=["{0}"])\n'
 
 
 class Session:
     """One user's work with the release."""
 
-    def __init__(self, folder, checkout):
-        self.user = User(folder, checkout)
+    def __init__(self, folder, release, checkout):
+        self.user = User(folder, release, checkout)
         self.user.variables["PYTHONDONTWRITEBYTECODE"] = "1"
         running = self.user.shell(sys.executable, "-c", "import orchestrator; print(orchestrator.__file__)")
         assert Path(running.stdout.strip()).parents[1] == checkout, running
@@ -128,6 +140,20 @@ class Session:
         self.detach("retrying")
         self.origin.git("switch", "main")
 
+    def set_up_projects(self):
+        """Set up a project with a release, a repository and a folder; bundle it; and make an editable install."""
+        user = self.user
+        for name in PROJECT_ENVS:
+            user.new_env(name)
+        for folder, name in (("paper/ops", "ops"), ("work", "work")):
+            user.write(f"{folder}/setup.py", PURE_SETUP.format(name))
+            user.write(f"{folder}/{name}.py", "VALUE = 1\n")
+        user.write("paper/requirements.txt", f"tinyhelper\ngit+{FORGE}tinykernel@stable\n./ops\n")
+        user.write(".gitconfig", f'[url "{user.folder.as_uri()}/"]\n\tinsteadOf = {FORGE}\n')
+        self.ask("setup", "setup", "paper", "--env", user.folder / "project", "--set", "TILE=32", *NO_GPU)
+        self.ask("submit -e", "submit", "-e", "./work", "--env", user.folder / "editable", *NO_GPU)
+        self.ask("bundle --project", "bundle", "--project", "paper", "-o", "paper.bundle")
+
     def ask_about_the_saved_files(self, checkout):
         """Ask what the tests ask. This changes the user's files, so they must have been saved."""
         self.ask("store list", "store", "list")
@@ -160,10 +186,10 @@ class Session:
 
 
 def anonymous(member):
-    """Take the owner and time out of a tar member, and leave out byte code."""
+    """Take the owner and time out of a tar member."""
     member.uid = member.gid = member.mtime = 0
     member.uname = member.gname = ""
-    return None if "__pycache__" in member.name else member
+    return member
 
 
 def without_this_machine(user, text):
@@ -172,19 +198,23 @@ def without_this_machine(user, text):
     return re.sub(r"(command -v sbatch >/dev/null \|\| PATH=\$PATH:).*", r"\1@ROOT@/bin", text)
 
 
-def save_user_files(user):
-    """Copy the files with placeholders in them, and return the empty folders, which git cannot keep."""
-    tops = [user.home / name for name in SAVED_IN_HOME]
-    tops += [user.folder / env / name for env in ENVS for name in (".hpcbuild", "lib")]
-    paths = [user.folder / "lab.yaml", user.folder / "crontab.txt", *user.folder.glob("wheels/tinyhelper*")]
+def user_files(user):
+    tops = [user.home / name for name in SAVED_IN_HOME] + [user.folder / "paper", user.folder / "work"]
+    tops += [user.folder / env / name for env in (*ENVS, *PROJECT_ENVS) for name in (".hpcbuild", "lib")]
+    paths = [user.folder / name for name in ("lab.yaml", "crontab.txt", ".gitconfig")]
+    paths += user.folder.glob("wheels/tinyhelper*")
     paths += [path for top in tops for path in top.rglob("*")]
+    left_out = {"payload", "__pycache__", "shared.pth"}
+    return {path for path in paths if path.exists() and left_out.isdisjoint(path.parts)}
+
+
+def save_files(user, paths, top):
+    """Copy the files with placeholders in them, and return the empty folders, which git cannot keep."""
     empty_folders = []
     for path in sorted(paths):
         name = user.with_placeholders(str(path.relative_to(user.folder)))
-        if {"payload", "__pycache__", "shared.pth"} & set(Path(name).parts):
-            continue
         if path.is_file():
-            target = DATA / "user" / name
+            target = user.release.folder / top / name
             target.parent.mkdir(parents=True, exist_ok=True)
             target.write_bytes(converted(path, lambda text: without_this_machine(user, text)))
             shutil.copymode(path, target)
@@ -193,28 +223,39 @@ def save_user_files(user):
     return empty_folders
 
 
-def save_bundle(user):
-    """Copy the bundle without the build tools, and with an origin that is no folder of this machine."""
-    with (
-        tarfile.open(user.folder / "made.bundle") as made,
-        tarfile.open(DATA / "tinykernel.bundle", "w:gz") as tar,
-    ):
-        for member in made:
-            data = made.extractfile(member).read()
+def save_bundle(user, made, name):
+    """Copy a bundle without the build tools, and with an origin that is no folder of this machine."""
+    tools = tuple(f"{tool}-" for tool in BUILD_TOOLS)
+    with tarfile.open(user.folder / made) as bundle, tarfile.open(user.release.folder / name, "w:gz") as tar:
+        for member in bundle:
+            data = bundle.extractfile(member).read()
             if member.name.endswith(".json"):
                 data = data.replace(os.fsencode(user.folder), b"/laptop")
                 member.size = len(data)
-            if not member.name.startswith(tuple(f"wheels/{tool}-" for tool in BUILD_TOOLS)):
+            if not Path(member.name).name.startswith(tools):
                 tar.addfile(anonymous(member), io.BytesIO(data))
 
 
+def save_payload(user, run):
+    """Copy a run's payload without byte code and without others' libraries."""
+    with (
+        zipfile.ZipFile(user.home / "runs" / run / "payload") as payload,
+        zipfile.ZipFile(user.release.folder / "payload.zip", "w", zipfile.ZIP_DEFLATED) as saved,
+    ):
+        for name in payload.namelist():
+            if not name.startswith("libraries/") and not name.endswith(".pyc"):
+                saved.writestr(name, payload.read(name))
+
+
 def save_json(user, name, value):
-    (DATA / name).write_text(without_this_machine(user, json.dumps(value, indent=1)) + "\n")
+    (user.release.folder / name).write_text(without_this_machine(user, json.dumps(value, indent=1)) + "\n")
 
 
 def refuse_paths_of_this_machine(user):
-    paths = [value for value in user.places.values() if value.startswith("/")] + [str(CACHE), str(PROJECT)]
-    for file in filter(Path.is_file, DATA.rglob("*")):
+    """Only the toolkit's folder may stay: libraries have it in their search path, and `.ci/run` uses the same."""
+    places = [value for name, value in user.places.items() if name != "@CUDA@"]
+    paths = [place for place in places if place.startswith("/")] + [str(CACHE), str(PROJECT)]
+    for file in filter(Path.is_file, user.release.folder.rglob("*")):
         data = file.read_bytes()
         if data.startswith(b"\x1f\x8b"):
             data = gzip.decompress(data)
@@ -224,29 +265,33 @@ def refuse_paths_of_this_machine(user):
 
 def main(checkout):
     git = ("git", "-c", "safe.directory=*", "-C", checkout)
-    assert sh(*git, "rev-parse", "HEAD").startswith(RELEASE), f"{checkout} is not at {RELEASE}"
+    release = Release(sh(*git, "rev-parse", "HEAD")[:7])
     assert not sh(*git, "--no-optional-locks", "status", "--porcelain"), f"{checkout} has changes"
     assert len(os.sched_getaffinity(0)) in (2, 3), "the retry must halve to one compile: use `taskset -c 0,1`"
     with tempfile.TemporaryDirectory() as folder:
-        session = Session(Path(folder).resolve(), checkout)
+        session = Session(Path(folder).resolve(), release, checkout)
         user = session.user
         session.install_three_editions_and_roll_one_back()
         session.hit_fail_and_cancel()
         session.schedule_and_bundle()
         session.leave_runs_unfinished()
 
-        shutil.rmtree(DATA, ignore_errors=True)
-        for name in ("recipes", "site-configs", "templates"):
+        shutil.rmtree(release.folder, ignore_errors=True)
+        for name in ("fixes", "recipes", "site-configs", "templates"):
             ignore = shutil.ignore_patterns("__pycache__")
-            shutil.copytree(checkout / name, DATA / "shipped" / name, ignore=ignore)
+            shutil.copytree(checkout / name, release.shipped / name, ignore=ignore)
         facts = {"toolchain": toolchain(), "runs": session.runs, "editions": session.editions}
-        save_json(user, "facts.json", {**facts, "empty_folders": save_user_files(user)})
-        with tarfile.open(DATA / "payload.tar.gz", "w:gz") as tar:
-            tar.add(user.home / "runs" / session.runs["first"] / "payload", "payload", filter=anonymous)
-        session.origin.git("bundle", "create", DATA / "origin.gitbundle", "--branches")
-        save_bundle(user)
+        facts["empty_folders"] = save_files(user, user_files(user), "user")
+        save_payload(user, session.runs["first"])
+        session.origin.git("bundle", "create", release.folder / "origin.gitbundle", "--branches")
+        save_bundle(user, "made.bundle", "tinykernel.bundle")
 
         session.ask_about_the_saved_files(checkout)
+        before = user_files(user)
+        session.set_up_projects()
+        facts["empty_folders_of_projects"] = save_files(user, user_files(user) - before, "projects")
+        save_json(user, "facts.json", facts)
+        save_bundle(user, "paper.bundle", "paper.bundle")
         save_json(user, "answers.json", session.answers)
         save_json(user, "commands.json", session.commands())
         refuse_paths_of_this_machine(user)

@@ -9,13 +9,17 @@ import sys
 import zipfile
 from pathlib import Path
 
+import installer
+import pyproject_hooks
+
 from tests.beds.machine import PROJECT, SYSTEM_PYTHON, require, sh
 from tests.beds.researcher import Researcher, site_packages
 
-RELEASE = "5c3a19f"
-DATA = Path(__file__).with_name(RELEASE)
+RELEASES = ("5c3a19f", "4786544")
 BUILD_TOOLS = ("pip", "setuptools", "wheel", "packaging", "ninja")
 ENVS = ("env", "lab", "broken", "unrecorded", "waiting", "retrying")
+# From the second release on: an env that `setup` filled, and one with an editable install.
+PROJECT_ENVS = ("project", "editable")
 # Runs with no outcome yet. A plain `status` or `sync` moves all of them on, so a test asks for those it wants.
 UNFINISHED = ("unrecorded", "waiting", "retrying")
 
@@ -30,11 +34,32 @@ esac
 _NO_SLURM = '#!/bin/sh\necho "$0: there is no Slurm here" >&2\nexit 1\n'
 
 
+class Release:
+    """The saved files of one release."""
+
+    def __init__(self, commit):
+        self.commit = commit
+        self.folder = Path(__file__).with_name(commit)
+        self.shipped = self.folder / "shipped"
+
+    def read(self, name):
+        return json.loads((self.folder / name).read_text())
+
+    @property
+    def runs(self):
+        return self.read("facts.json")["runs"]
+
+    def edition(self, number):
+        """Return the checksums of the first env's files while it held that edition."""
+        return self.read("facts.json")["editions"][str(number)]
+
+
 class User(Researcher):
     """Runs the hpcbuild in `checkout`, with a crontab of their own and no Slurm or package index."""
 
-    def __init__(self, folder, checkout=PROJECT):
+    def __init__(self, folder, release, checkout=PROJECT):
         super().__init__(folder)
+        self.release = release
         self.write("bin/crontab", _CRONTAB, 0o755)
         for program in ("sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "scrontab", "sinfo", "squeue"):
             self.write(f"bin/{program}", _NO_SLURM, 0o755)
@@ -56,7 +81,7 @@ class User(Researcher):
         # The release names some files after a digest of a path, so those names move with the folder.
         origin = f"file://{folder}/tinykernel"
         self.places["@MIRROR@"] = _digest(origin)[:10]
-        for name in ENVS:
+        for name in (*ENVS, *PROJECT_ENVS):
             python = str(folder / name / "bin/python")
             wish = _digest([python, f"git+{origin}", None])
             self.places[f"@ID-OF-{name.upper()}@"] = _digest(str(folder / name))[:16]
@@ -103,10 +128,6 @@ def converted(path, convert):
         return data
 
 
-def read(name):
-    return json.loads((DATA / name).read_text())
-
-
 def toolchain():
     """Return what decides whether this machine can load the saved wheels, and would build the same ones."""
     python = "import sysconfig; print(sysconfig.get_config_var('SOABI'))"
@@ -118,35 +139,41 @@ def toolchain():
     }
 
 
-def lay_out(user, unfinished=()):
-    """Give `user` the saved files, with those of the UNFINISHED runs that are named."""
-    facts = read("facts.json")
-    for name in ENVS[1:]:
+def lay_out(user, unfinished=(), projects=False):
+    """Give `user` the saved files, with those of the UNFINISHED runs that are named, and perhaps the projects."""
+    release = user.release
+    facts = release.read("facts.json")
+    for name in (*ENVS[1:], *PROJECT_ENVS):
         user.new_env(name)
-    for name in facts["empty_folders"]:
+    for name in facts["empty_folders"] + (facts["empty_folders_of_projects"] if projects else []):
         (user.folder / user.with_places(name)).mkdir(parents=True, exist_ok=True)
-    for path in filter(Path.is_file, (DATA / "user").rglob("*")):
-        target = user.folder / user.with_places(str(path.relative_to(DATA / "user")))
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(converted(path, user.with_places))
-        shutil.copymode(path, target)
-    for name, run in facts["runs"].items():
-        if name in UNFINISHED and name not in unfinished:
-            shutil.rmtree(user.home / "runs" / run)
-        else:
-            sh("tar", "--no-same-owner", "-xf", DATA / "payload.tar.gz", "-C", user.home / "runs" / run)
+    for top in ("user", "projects") if projects else ("user",):
+        for path in filter(Path.is_file, (release.folder / top).rglob("*")):
+            target = user.folder / user.with_places(str(path.relative_to(release.folder / top)))
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_bytes(converted(path, user.with_places))
+            shutil.copymode(path, target)
+    for name in set(UNFINISHED) - set(unfinished):
+        shutil.rmtree(user.home / "runs" / facts["runs"][name])
+    for run in user.home.glob("runs/[!.]*"):
+        _add_payload(release, run)
     origin = user.folder / "tinykernel"
     sh("git", "init", "-b", "main", origin)
-    sh(
-        "git",
-        "-C",
-        origin,
-        "fetch",
-        "--update-head-ok",
-        DATA / "origin.gitbundle",
-        "refs/heads/*:refs/heads/*",
-    )
+    history = release.folder / "origin.gitbundle"
+    sh("git", "-C", origin, "fetch", "--update-head-ok", history, "refs/heads/*:refs/heads/*")
     sh("git", "-C", origin, "reset", "--hard")
+
+
+def _add_payload(release, run):
+    """The first release's payload is a folder. Later ones are zip files, saved without others' libraries."""
+    if (release.folder / "payload.tar.gz").exists():
+        sh("tar", "--no-same-owner", "-xf", release.folder / "payload.tar.gz", "-C", run)
+        return
+    with zipfile.ZipFile(shutil.copy(release.folder / "payload.zip", run / "payload"), "a") as payload:
+        for library in (installer, pyproject_hooks):
+            folder = Path(library.__file__).parent
+            for path in folder.rglob("*.py"):
+                payload.write(path, f"libraries/{path.relative_to(folder.parent)}")
 
 
 def write_wheel(folder, name):

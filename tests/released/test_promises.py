@@ -12,12 +12,8 @@ import pytest
 from tests.beds.machine import sh, unavailable
 from tests.beds.researcher import NO_GPU, Repository
 from tests.released import saved
-from tests.released.saved import DATA, UNFINISHED, User
+from tests.released.saved import RELEASES, UNFINISHED, Release, User
 
-FACTS = saved.read("facts.json")
-RUNS = FACTS["runs"]
-FINISHED = [name for name in RUNS if name not in UNFINISHED]
-SHIPPED = DATA / "shipped"
 JOB_TEMPLATES = ("job.sbatch.j2", "compile.sh.j2", "source.sh.j2", "setup.sh.j2", "shell.sh.j2")
 # Worked out anew on each call, from the clock, the present code or this machine.
 NOT_STORED = ("run_time", "used", "next_run", "origin")
@@ -31,10 +27,15 @@ class Origin(Repository):
         self.url = f"git+{self.folder.as_uri()}"
 
 
+@pytest.fixture(params=RELEASES)
+def release(request):
+    return Release(request.param)
+
+
 @pytest.fixture
-def user(scratch):
+def user(scratch, release):
     """Somebody with no files yet."""
-    person = User(scratch)
+    person = User(scratch, release)
     person.site("network: {fetch_toolchains: no}\n")
     return person
 
@@ -46,16 +47,21 @@ def old(user):
     return user
 
 
-@pytest.fixture(scope="session")
-def recorded_toolchain():
+@pytest.fixture
+def recorded_toolchain(release):
     """For tests that load a saved wheel, run a saved job, or expect a saved build to be up to date."""
-    if saved.toolchain() != FACTS["toolchain"]:
-        unavailable(f"the saved builds need {FACTS['toolchain']}, and this machine has {saved.toolchain()}")
+    recorded = release.read("facts.json")["toolchain"]
+    if saved.toolchain() != recorded:
+        unavailable(f"the saved builds need {recorded}, and this machine has {saved.toolchain()}")
+
+
+def finished_runs(release):
+    return {run for name, run in release.runs.items() if name not in UNFINISHED}
 
 
 def answer(user, label):
     """Return the exit status and document that the release gave, with this user's paths."""
-    return json.loads(user.with_places((DATA / "answers.json").read_text()))[label]
+    return json.loads(user.with_places((user.release.folder / "answers.json").read_text()))[label]
 
 
 def ask(user, label, *words, **options):
@@ -73,7 +79,8 @@ def lost_types(then, now, place="$"):
     if type(now) is not type(then) and {type(now), type(then)} != {int, float}:
         return [f"{place} was {then!r} and is {now!r}"]
     lost = []
-    if isinstance(then, dict):
+    # `ways` has a key for each way that this run's files took.
+    if isinstance(then, dict) and not place.endswith(".ways"):
         for key, value in then.items():
             lost += (
                 lost_types(value, now[key], f"{place}.{key}") if key in now else [f"{place}.{key} is gone"]
@@ -108,7 +115,7 @@ def ask_for_the_same(user, label, *words, **options):
 def override(user, names):
     """Put the release's templates in the config folder. Those of a job say their name when they run."""
     for name in names:
-        text = (SHIPPED / "templates" / name).read_text()
+        text = (user.release.shipped / "templates" / name).read_text()
         if name in JOB_TEMPLATES:
             first, _, rest = text.partition("\n")
             mark = f"echo 'the old {name} runs'\n"
@@ -124,66 +131,69 @@ def test_the_comparisons_notice_losses_and_allow_additions():
     assert len(lost_values(then, {**then, "jobs": [], "files": {"done": 3}})) == 2
 
 
-def test_every_command_and_flag_still_exists(user):
-    for command, then in saved.read("commands.json").items():
+def test_every_command_and_flag_still_exists(user, release):
+    for command, then in release.read("commands.json").items():
         now = user.help(command)
         assert then["flags"].items() <= now["flags"].items(), f"hpcbuild {command}"
 
 
-def test_finished_runs_are_listed_and_shown_as_they_were(old):
+def test_finished_runs_are_listed_and_shown_as_they_were(old, release):
     listed = ask(old, "status", "status", "--all")
-    then = [run for run in answer(old, "status")["document"]["runs"] if run["run"] in map(RUNS.get, FINISHED)]
+    then = [run for run in answer(old, "status")["document"]["runs"] if run["run"] in finished_runs(release)]
     assert {run["state"] for run in then} == {"installed", "failed", "cancelled"}
     assert (lost_values(then, listed["runs"]), listed["damaged"]) == ([], [])
     for name in ("second", "hit", "cancelled"):
-        ask_for_the_same(old, f"status {name}", "status", RUNS[name])
-    ask_for_the_same(old, "status --wait failed", "status", RUNS["failed"], "--wait")
+        ask_for_the_same(old, f"status {name}", "status", release.runs[name])
+    ask_for_the_same(old, "status --wait failed", "status", release.runs["failed"], "--wait")
     table = old.run("status").stdout
-    assert all(RUNS[name] in table for name in FINISHED)
+    assert all(run in table for run in finished_runs(release))
     assert "no-such-run" in ask(old, "error", "status", "no-such-run")["error"]
 
 
-def test_logs_explain_and_cancel_work_on_finished_runs(old):
-    assert "undeclared_name" in old.run("logs", RUNS["failed"][:6]).stdout
-    ask_for_the_same(old, "logs", "logs", RUNS["second"])
-    assert ask_for_the_same(old, "explain", "explain", RUNS["failed"])["evidence"]
-    ask_for_the_same(old, "cancel", "cancel", RUNS["cancelled"])
-    assert old.json("cancel", RUNS["second"])["state"] == "installed"
-    assert old.installed_files() == FACTS["editions"]["2"]
+def test_logs_explain_and_cancel_work_on_finished_runs(old, release):
+    assert "undeclared_name" in old.run("logs", release.runs["failed"][:6]).stdout
+    ask_for_the_same(old, "logs", "logs", release.runs["second"])
+    assert ask_for_the_same(old, "explain", "explain", release.runs["failed"])["evidence"]
+    ask_for_the_same(old, "cancel", "cancel", release.runs["cancelled"])
+    assert old.json("cancel", release.runs["second"])["state"] == "installed"
+    assert old.installed_files() == release.edition(2)
 
 
-def test_a_run_whose_job_has_ended_gets_its_outcome(user):
+def test_a_run_whose_job_has_ended_gets_its_outcome(user, release):
     saved.lay_out(user, ["unrecorded"])
-    assert ask_for_the_same(user, "status unrecorded", "status", RUNS["unrecorded"])["state"] == "installed"
+    assert (
+        ask_for_the_same(user, "status unrecorded", "status", release.runs["unrecorded"])["state"]
+        == "installed"
+    )
 
 
 @pytest.mark.usefixtures("recorded_toolchain")
-def test_a_run_that_waits_for_the_login_node_is_installed_and_can_be_rolled_back(user):
+def test_a_run_that_waits_for_the_login_node_is_installed_and_can_be_rolled_back(user, release):
     saved.lay_out(user, ["waiting"])
     assert user.installed_files("waiting") == {}
-    assert ask_for_the_same(user, "status waiting", "status", RUNS["waiting"])["state"] == "installed"
+    assert ask_for_the_same(user, "status waiting", "status", release.runs["waiting"])["state"] == "installed"
     assert user.edition(user.folder / "waiting") == 6
     user.run("rollback", "--env", user.folder / "waiting")
     assert user.installed_files("waiting") == {}
 
 
-def test_a_run_that_waits_for_the_login_node_can_be_cancelled(user):
+def test_a_run_that_waits_for_the_login_node_can_be_cancelled(user, release):
     saved.lay_out(user, ["waiting"])
-    assert user.json("cancel", RUNS["waiting"])["state"] == "cancelled"
-    assert user.json("status", RUNS["waiting"])["state"] == "cancelled"
+    assert user.json("cancel", release.runs["waiting"])["state"] == "cancelled"
+    assert user.json("status", release.runs["waiting"])["state"] == "cancelled"
     assert user.installed_files("waiting") == {}
 
 
 @pytest.mark.usefixtures("recorded_toolchain")
-def test_a_run_that_ran_out_of_memory_gets_its_retry(user):
+def test_a_run_that_ran_out_of_memory_gets_its_retry(user, release):
     """Its package builds only with one compile at a time."""
     saved.lay_out(user, ["retrying"])
-    log = user.home / "runs" / RUNS["retrying"] / "build.log"
+    log = user.home / "runs" / release.runs["retrying"] / "build.log"
     assert ask(user, "explain", "explain", log)["cause"] == "out-of-memory"
-    done = ask(user, "status --wait", "status", RUNS["retrying"], "--wait")
-    assert (done["run"], done["state"]) == (RUNS["retrying"], "installed")
+    done = ask(user, "status --wait", "status", release.runs["retrying"], "--wait")
+    assert (done["run"], done["state"]) == (release.runs["retrying"], "installed")
     assert user.edition(user.folder / "retrying") == 7
-    assert "Killed signal" in user.run("logs", RUNS["retrying"]).stdout
+    assert "Killed signal" in user.run("logs", release.runs["retrying"]).stdout
 
 
 def test_the_store_is_listed_and_pruning_keeps_what_envs_and_runs_need(user):
@@ -195,31 +205,31 @@ def test_the_store_is_listed_and_pruning_keeps_what_envs_and_runs_need(user):
     assert {folder for folder in folders if Path(folder).exists()} == folders - set(unneeded)
 
 
-def test_rollback_goes_back_through_the_backups_exactly(old):
-    assert old.installed_files() == FACTS["editions"]["2"]
+def test_rollback_goes_back_through_the_backups_exactly(old, release):
+    assert old.installed_files() == release.edition(2)
     assert ask_for_the_same(old, "rollback", "rollback")["also_removed"] == ["tinyhelper"]
-    assert old.installed_files() == FACTS["editions"]["1"]
+    assert old.installed_files() == release.edition(1)
     old.run("rollback", "tinykernel")
     assert old.installed_files() == {}
     old.run("rollback", status=1)
 
 
 @pytest.mark.usefixtures("recorded_toolchain")
-def test_sync_rebuilds_for_a_new_commit_and_rollback_returns_through_the_old_backups(old):
+def test_sync_rebuilds_for_a_new_commit_and_rollback_returns_through_the_old_backups(old, release):
     Origin(old).release(8)
     events = ask(old, "sync", "sync")["events"]
     assert [event["kind"] for event in events] == ["started", "installed"] and old.edition() == 8
     for edition in (2, 1):
         old.run("rollback")
-        assert old.installed_files() == FACTS["editions"][str(edition)] and old.edition() == edition
+        assert old.installed_files() == release.edition(edition) and old.edition() == edition
 
 
 @pytest.mark.usefixtures("recorded_toolchain")
-def test_sync_is_silent_about_what_is_up_to_date_was_rolled_back_or_has_failed(old):
+def test_sync_is_silent_about_what_is_up_to_date_was_rolled_back_or_has_failed(old, release):
     for words in (["sync"], ["sync", "lab.yaml"]):
         idle = old.run(*words)
         assert (idle.stdout, idle.stderr) == ("", "")
-    assert {run.name for run in old.home.glob("runs/[!.]*")} == set(map(RUNS.get, FINISHED))
+    assert {run.name for run in old.home.glob("runs/[!.]*")} == finished_runs(release)
     held = ask(old, "sync --dry-run", "sync", "--dry-run")["events"]
     assert sorted(event["subject"].rpartition("/")[2] for event in held) == ["broken", "env"]
     assert all(event["kind"] == "outdated" and "--force" in event["detail"] for event in held)
@@ -249,25 +259,68 @@ def test_a_schedule_runs_is_listed_and_can_be_replaced_and_removed(old):
     assert "hpcbuild" not in table.read_text()
 
 
-def test_the_bundle_builds_and_brings_its_dependency(user):
-    done = ask(user, "submit", "submit", shutil.copy(DATA / "tinykernel.bundle", user.folder), *NO_GPU)
+def test_the_bundle_builds_and_brings_its_dependency(user, release):
+    done = ask(
+        user, "submit", "submit", shutil.copy(release.folder / "tinykernel.bundle", user.folder), *NO_GPU
+    )
     assert (done["state"], user.edition()) == ("installed", 3)
     assert user.python("import tinyhelper; print(tinyhelper.__file__)").startswith(str(user.env))
 
 
-def test_every_site_file_means_what_it_did(user):
-    user.variables["HPCBUILD_PATH"] = str(SHIPPED)
-    files = sorted(SHIPPED.glob("site-configs/*.yaml"))
+with_projects = pytest.mark.parametrize("release", RELEASES[1:], indirect=True)
+
+
+@with_projects
+def test_a_project_that_was_set_up_is_shown_and_rolled_back_whole(user):
+    saved.lay_out(user, projects=True)
+    then = answer(user, "setup")["document"]
+    shown = user.json("status", then["run"])
+    assert (shown["state"], lost_values(then["packages"], shown["packages"])) == ("installed", [])
+    env = user.folder / "project"
+    assert user.python("import ops, tinyhelper; print(ops.VALUE)", env) == "1"
+    user.run("rollback", "--env", env)
+    assert user.installed_files("project") == {}
+
+
+@with_projects
+def test_an_editable_install_follows_its_checkout_and_can_be_replaced_and_rolled_back(user):
+    saved.lay_out(user, projects=True)
+    env = user.folder / "editable"
+    user.run("submit", "./work", "--env", env, *NO_GPU)
+    user.write("work/work.py", "VALUE = 2\n")
+    assert user.python("import work; print(work.VALUE)", env) == "1"
+    user.run("rollback", "--env", env)
+    assert user.python("import work; print(work.VALUE)", env) == "2"
+
+
+@with_projects
+def test_a_projects_bundle_sets_it_up_with_no_origin_and_no_index(user, release):
+    shutil.copytree(release.folder / "projects/paper", user.folder / "paper")
+    bundle = shutil.copy(release.folder / "paper.bundle", user.folder)
+    assert ask(user, "setup", "setup", "paper", "--source", bundle, *NO_GPU)["state"] == "installed"
+    assert user.edition() == 1 and user.python("import ops, tinyhelper; print(ops.VALUE)") == "1"
+
+
+@with_projects
+def test_every_fix_loads(user, release):
+    """A fix that cannot be read is bad input."""
+    shutil.copytree(release.shipped / "fixes", user.home / "config/fixes")
+    assert user.json("submit", user.repository().url, *NO_GPU, "--dry-run")["state"] == "planned"
+
+
+def test_every_site_file_means_what_it_did(user, release):
+    user.variables["HPCBUILD_PATH"] = str(release.shipped)
+    files = sorted(release.shipped.glob("site-configs/*.yaml"))
     assert set(map(str, files)) <= {site["file"] for site in ask(user, "site list", "site", "list")["sites"]}
-    ask_for_the_same(user, "site check", "site", "check", SHIPPED / "site-configs/delta.yaml")
+    ask_for_the_same(user, "site check", "site", "check", release.shipped / "site-configs/delta.yaml")
     for file in files:
         ask_for_the_same(user, f"site show {file.stem}", "site", "show", file.stem)
 
 
-def test_every_recipe_loads(user):
+def test_every_recipe_loads(user, release):
     """A recipe that cannot be read is bad input. These get as far as preflight, which may miss torch."""
     origin = user.repository()
-    for recipe in sorted(SHIPPED.glob("recipes/*.yaml")):
+    for recipe in sorted(release.shipped.glob("recipes/*.yaml")):
         done = user.run("doctor", origin.url, "--recipe", recipe, *NO_GPU, "--json", status=None)
         assert done.returncode in (0, 1) and "findings" in json.loads(done.stdout), done.stdout
 
@@ -288,14 +341,14 @@ def test_doctor_refusals_detaching_and_bundle_answer_as_they_did(user):
 @pytest.mark.parametrize(
     "names",
     [
-        sorted(path.name for path in SHIPPED.glob("templates/*.j2")),
+        sorted(path.name for path in Release(RELEASES[0]).shipped.glob("templates/*.j2")),
         pytest.param(["job.sbatch.j2"], marks=pytest.mark.slow),
         pytest.param(["compile.sh.j2"], marks=pytest.mark.slow),
         pytest.param(["source.sh.j2", "setup.sh.j2", "shell.sh.j2"], marks=pytest.mark.slow),
     ],
     ids=["all", "job", "compile", "source-setup-shell"],
 )
-def test_the_templates_work_as_overrides(user, names):
+def test_the_templates_work_as_overrides(user, names, release):
     override(user, names)
     origin = user.repository()
     done = ask(user, "submit", "submit", origin.url, *NO_GPU)
@@ -306,7 +359,7 @@ def test_the_templates_work_as_overrides(user, names):
     assert {name for name in JOB_TEMPLATES if f"the old {name} runs" in output} == {*names} & {*JOB_TEMPLATES}
 
     text = "extends: {}\ndistribution: null\nsource: null\nneeds_torch: no\nlibraries: null\n"
-    recipe = user.write("like-tcnn.yaml", text.format(SHIPPED / "recipes/tiny-cuda-nn.yaml"))
+    recipe = user.write("like-tcnn.yaml", text.format(release.shipped / "recipes/tiny-cuda-nn.yaml"))
     request = [origin.url, "--recipe", recipe, "--arch", "80", *NO_GPU]
     script = "\n".join(ask(user, "submit --dry-run", "submit", *request, "--dry-run")["scripts"].values())
     sh("bash", "-n", input=script)

@@ -1,0 +1,2 @@
+from setuptools import setup
+setup(name="work", version="1", py_modules=["work"])

@@ -1,0 +1,2 @@
+extends: local
+install_on: login

@@ -1,0 +1,2 @@
+format: 1
+network: {fetch_toolchains: no}
