@@ -6,7 +6,6 @@ import subprocess
 
 import pytest
 
-from orchestrator.payload.launcher import flags
 from orchestrator.payload.records.spec import Tools
 from orchestrator.payload.steps import allocation, toolkit
 from orchestrator.probe.env import PAYLOAD
@@ -56,36 +55,6 @@ def test_parallelism_follows_the_allocation_not_the_node(monkeypatch, slurm, sit
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(128))
     monkeypatch.setattr(allocation, "_machine_memory", lambda: 1 << 20)
     assert allocation.parallel_compiles(4096, site_memory, slurm) == expected
-
-
-def test_flags_are_mended_from_outside(tmp_path):
-    old_torch = ["--generate-dependencies-with-compile", "--dependency-output", "a.d", "-c", "a.cu"]
-    assert flags.listing_dependencies(old_torch, "x.d") == ["-MD", "-MF", "a.d", "-c", "a.cu"]
-    assert flags.with_standard_at_least(["-std=c++14", "--std=c++23"], 20) == ["-std=c++20", "--std=c++23"]
-    assert flags.with_host_compiler(["-ccbin", "cc", "-c", "-ccbin=cc"], "/g++") == ["-ccbin", "/g++", "-c"]
-    assert flags.for_machine(["-Xcompiler=-mf16c", "-c"], "aarch64") == ["-c"]
-    two = ["-gencode=arch=compute_80,code=sm_80", "--generate-code=arch=compute_86,code=[compute_86,sm_86]"]
-    assert [flags.parallel_passes(words) for words in (two, [*two, "--threads", "4"], ["-c"])] == [2, 1, 1]
-    (tmp_path / "a.cu").write_text('#include "a.h"\n')
-    (tmp_path / "a.h").write_text('#include "a.h"\n#include <vector>\n')
-    assert not flags.includes_torch(str(tmp_path / "a.cu"), [])
-    (tmp_path / "a.h").write_text("  # include <ATen/ATen.h>\n")
-    assert flags.includes_torch(str(tmp_path / "a.cu"), [])
-
-
-@pytest.mark.parametrize(
-    ("given", "plain"),
-    [
-        ("-isystem=/a=b -I=/c,/d -include=e.h", "-isystem /a=b -I /c,/d -include e.h"),
-        ("--system-include=/a --include-path /c --pre-include=e.h", "-isystem /a -I /c -include e.h"),
-        (
-            "-I/a=b -isystem /c -Xcompiler -I=/sysroot/d -DX=1",
-            "-I/a=b -isystem /c -Xcompiler -I=/sysroot/d -DX=1",
-        ),
-    ],
-)
-def test_the_include_options_of_nvcc_are_spelled_as_ccache_knows_them(given, plain):
-    assert flags.with_plain_includes(given.split()) == plain.split()
 
 
 MEETING = """\

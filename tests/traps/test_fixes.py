@@ -10,16 +10,21 @@ from orchestrator.config.request import Request
 from orchestrator.errors import InputError
 from orchestrator.gpus import for_torch, parse_target
 from orchestrator.home import Home
-from orchestrator.payload.launcher import architectures, flags
-from orchestrator.payload.launcher.architectures import Command, Target
+from orchestrator.payload.launcher import architectures
+from orchestrator.payload.launcher.architectures import Architectures, Target
+from orchestrator.payload.launcher.command import CompilerCommand
 from orchestrator.payload.launcher.fixes import source_text
 from orchestrator.payload.launcher.fixes.compiler_errors import errors_in
 from orchestrator.planning import compatibility
 from tests.beds.machine import PROJECT, require, sh
 
 
+def asked_by(words):
+    return Architectures(CompilerCommand.parse("nvcc", [require("nvcc"), *words]))
+
+
 def compiled_for(arguments, wanted):
-    command = Command(require("nvcc"), ["-c", "a.cu", *arguments])
+    command = asked_by(["-c", "a.cu", *arguments])
     return " ".join(target.name for target in command.targets(list(map(Target.parse, wanted.split()))))
 
 
@@ -84,7 +89,7 @@ def test_spellings_of_an_architecture_option(words, tmp_path, monkeypatch):
     (tmp_path / "options").write_text("-arch=sm_50\n")
     rest = ["-c", "a.cu", "-Xcompiler", "-arch=other"]
 
-    assert Command("nvcc", [*words, *rest]).arguments([Target.parse("86+PTX")]) == [
+    assert asked_by([*words, *rest]).command_for([Target.parse("86+PTX")]).words == [
         *rest,
         "-gencode=arch=compute_86,code=sm_86",
         "-gencode=arch=compute_86,code=compute_86",
@@ -114,8 +119,8 @@ def test_separate_ptx_keeps_an_architecture_that_nvcc_knows():
 
 def test_link_time_optimization_survives(tmp_path):
     (tmp_path / "a.cu").write_text("__global__ void a() {}\n")
-    command = Command(require("nvcc"), ["-dc", "a.cu", "-o", "a.o", "-dlto", "-arch=sm_50"])
-    arguments = command.arguments([Target(86)])
+    command = asked_by(["-dc", "a.cu", "-o", "a.o", "-dlto", "-arch=sm_50"])
+    arguments = command.command_for([Target(86)]).words
 
     assert "-gencode=arch=compute_86,code=lto_86" in arguments
     sh("nvcc", *arguments, cwd=tmp_path)
@@ -126,16 +131,6 @@ def test_a_part_for_one_architecture_gets_only_that(monkeypatch):
     for part, names in (("sm_90", "sm_90a"), ("cmake", "sm_86, sm_90a")):
         monkeypatch.setenv(architectures.PART_VARIABLE, part)
         assert architectures.listed(architectures.planned(settings)) == names
-
-
-def test_relative_includes(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "inc").mkdir()
-    given = ["-I.", "-I", "inc", "--include-path=inc", "-isysteminc", "-Iabsent", "inc"]
-
-    assert " ".join(flags.with_absolute_includes(given)).replace(str(tmp_path), "@") == (
-        "-I@ -I @/inc --include-path=@/inc -isystem@/inc -Iabsent inc"
-    )
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, Callable
 
 from ..launcher import flags, order
+from ..launcher.command import CompilerCommand
 from ..records import events
 from ..records.settings import Settings
 
@@ -77,13 +78,15 @@ def _make_includes_absolute(extension: Any) -> None:
     """ninja runs the compilers in the build folder, where a path relative to setup.py leads nowhere."""
     given = extension.extra_compile_args
     if isinstance(given, dict):
-        extension.extra_compile_args = {
-            compiler: flags.with_absolute_includes([str(word) for word in words or []])
-            for compiler, words in given.items()
-        }
+        extension.extra_compile_args = {name: _absolute(name, words or []) for name, words in given.items()}
     elif given:
-        extension.extra_compile_args = flags.with_absolute_includes([str(word) for word in given])
+        extension.extra_compile_args = _absolute("nvcc", given)
     extension.include_dirs = [os.path.abspath(folder) for folder in extension.include_dirs]
+
+
+def _absolute(compiler: str, words: list[Any]) -> list[str]:
+    driver = "g++" if compiler == "cxx" else "nvcc"
+    return flags.with_absolute_includes(CompilerCommand.parse(driver, [driver, *map(str, words)])).words
 
 
 def _give_ninja_the_slowest_first(seconds: Callable[[str], float]) -> None:

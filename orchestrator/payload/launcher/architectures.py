@@ -4,21 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 import subprocess
 from typing import Iterable, NamedTuple
 
 from ..records.settings import Settings
-from . import flags
+from .command import CompilerCommand
 
 PART_VARIABLE = "HPCBUILD_PART"
-_OPTIONS = ("-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code", "--gpu-code")
-_OPTION_FILES = ("-optf", "--options-file")
-_FOR_ANOTHER_TOOL = re.compile(r"-X\w+|--[\w-]+-options")
+_OPTIONS = ("-gencode", "-arch", "-code")
 _NAME = re.compile(r"(?:sm|compute|lto)_(\d+)([af]?)")
 # nvcc makes each of these for a single architecture.
-_SINGLE_OUTPUTS = {"-ptx", "--ptx", "-cubin", "--cubin", "-optix-ir", "--optix-ir", "-E", "--preprocess"}
-_LINK_TIME_OPTIMIZATION = {"-dlto", "--dlink-time-opt"}
+_SINGLE_OUTPUTS = ("-ptx", "-cubin", "-optix-ir", "-E")
 
 
 class Target(NamedTuple):
@@ -60,31 +56,29 @@ def options_for(targets: Iterable[Target], code: str = "sm") -> list[str]:
     return options
 
 
-class Command:
-    """An nvcc command, split into the architectures that it names and all the rest."""
+class Architectures:
+    """The architectures that an nvcc command names, and those that it should get."""
 
-    def __init__(self, nvcc: str, arguments: list[str]) -> None:
-        self._nvcc = nvcc
-        self._rest, values = _split(_with_option_files_read(arguments))
-        text = " ".join(values)
+    def __init__(self, command: CompilerCommand) -> None:
+        self._rest = command.without(*_OPTIONS)
+        text = " ".join(command.values(*_OPTIONS))
         self._holds_lto_code = "lto_" in text
         self.named = sorted({Target(int(number), suffix) for number, suffix in _NAME.findall(text)})
 
-    def arguments(self, targets: list[Target]) -> list[str]:
-        """Return the command's arguments, with `targets` as its only architectures."""
-        if not _SINGLE_OUTPUTS.isdisjoint(self._rest):
-            return [*self._rest, f"-arch=sm_{targets[0].name}"]
-        wants_lto = self._holds_lto_code or not _LINK_TIME_OPTIMIZATION.isdisjoint(self._rest)
-        if wants_lto and flags.compiled_source(self._rest):
+    def command_for(self, targets: list[Target]) -> CompilerCommand:
+        """Return the command, with `targets` as its only architectures."""
+        rest = self._rest
+        if rest.has(*_SINGLE_OUTPUTS):
+            return rest.adding(f"-arch=sm_{targets[0].name}")
+        if rest.source and (self._holds_lto_code or rest.has("-dlto")):
             # When it compiles, nvcc refuses -dlto beside -gencode.
-            rest = [word for word in self._rest if word not in _LINK_TIME_OPTIMIZATION]
-            return [*rest, *options_for(targets, "lto"), *options_for(targets)]
-        return [*self._rest, *options_for(targets)]
+            rest = rest.without("-dlto").adding(*options_for(targets, "lto"))
+        return rest.adding(*options_for(targets))
 
     def targets(self, wanted: list[Target]) -> list[Target]:
         """Return what to compile for: `wanted`, unless the command is tied to its own architectures."""
         with_suffixes = [self._with_needed_suffix(target) for target in wanted]
-        if not _SINGLE_OUTPUTS.isdisjoint(self._rest):
+        if self._rest.has(*_SINGLE_OUTPUTS):
             # A build that makes one such file for each architecture goes by their names.
             return self._supported(self.named) or with_suffixes
         if self.named and all(target.suffix for target in self.named):
@@ -119,50 +113,20 @@ class Command:
     def _supported(self, targets: list[Target]) -> list[Target]:
         if not targets:
             return []
-        said = subprocess.run([self._nvcc, "--help"], capture_output=True).stdout.decode(errors="replace")
+        said = os.fsdecode(subprocess.run([self._rest.program, "--help"], capture_output=True).stdout)
         return [target for target in targets if f"'sm_{target.name}'" in said]
 
 
 def drop_from_variables() -> None:
     """Remove architectures from the variables through which nvcc takes more options."""
     for name in ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"):
-        rest, values = _split(os.environ.get(name, "").split())
-        if values:
-            os.environ[name] = " ".join(rest)
+        more = CompilerCommand.parse("nvcc", ["nvcc", *os.environ.get(name, "").split()])
+        if more.has(*_OPTIONS):
+            os.environ[name] = " ".join(more.without(*_OPTIONS).words)
 
 
-def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
-    """Return the arguments that name no architecture, and the values of the options that do."""
-    rest, values = [], []
-    words = iter(arguments)
-    for word in words:
-        option = re.split("[= ]", word)[0]
-        if _FOR_ANOTHER_TOOL.fullmatch(word):
-            rest += [word, next(words, "")]
-        elif word in _OPTIONS:
-            values.append(next(words, ""))
-        elif option in _OPTIONS:
-            values.append(word[len(option) + 1 :])
-        else:
-            rest.append(word)
-    return rest, values
-
-
-def _with_option_files_read(arguments: list[str]) -> list[str]:
-    """Put the contents of each options file that names architectures in its place."""
-    expanded = []
-    words = iter(arguments)
-    for word in words:
-        option, equals, path = word.partition("=")
-        if option not in _OPTION_FILES:
-            expanded.append(word)
-            continue
-        if not equals:
-            path = next(words, "")
-        try:
-            with open(path) as stream:
-                inner = shlex.split(stream.read())
-        except (OSError, ValueError):
-            inner = []
-        expanded += inner if _split(inner)[1] else [option, path]
-    return expanded
+def parallel_passes(command: CompilerCommand, planned: int = 0) -> int:
+    """How many architectures nvcc could compile at once; 1 if the package has set that itself."""
+    if command.has("-t"):
+        return 1
+    return max(1, planned or len(Architectures(command).named))

@@ -8,7 +8,7 @@ import re
 from ..records import events
 from ..records.inputs import SEARCH_VARIABLES, SYSTEM_FOLDERS, is_below
 from ..records.settings import Settings
-from . import flags
+from .command import CompilerCommand
 
 
 def read_dependency_list(path: str) -> set[str] | None:
@@ -23,8 +23,8 @@ def read_dependency_list(path: str) -> set[str] | None:
     return {os.path.abspath(re.sub(r"\\([ #])", r"\1", word).replace("$$", "$")) for word in words}
 
 
-def note_headers(settings: Settings, arguments: list[str], headers: set[str]) -> None:
-    named = [os.path.abspath(folder) for folder in flags.include_dirs(arguments)]
+def note_headers(settings: Settings, command: CompilerCommand, headers: set[str]) -> None:
+    named = [os.path.abspath(folder) for folder in command.include_dirs]
     from_variables = _folders_of("header")
     folders = {*named, *from_variables, *settings.default_include_dirs}
     folders |= {os.path.realpath(folder) for folder in folders}
@@ -43,12 +43,12 @@ def note_headers(settings: Settings, arguments: list[str], headers: set[str]) ->
     _note_files(settings, others, searched=[*outside, *map(os.path.realpath, from_variables)])
 
 
-def note_libraries(settings: Settings, arguments: list[str]) -> None:
-    names = [name for library in flags.values_of(arguments, "-l") for name in library_files(library)]
+def note_libraries(settings: Settings, command: CompilerCommand) -> None:
+    names = [name for library in command.listed("-l") for name in library_files(library)]
     events.note(settings.log, "library-name", *names)
-    events.note(settings.log, "library-folder", *_outside(settings, flags.values_of(arguments, "-L")))
-    given = [word for word in arguments if flags.LINKER_INPUT.fullmatch(word) and os.path.isfile(word)]
-    _note_files(settings, given + linked_libraries(arguments), searched=[])
+    events.note(settings.log, "library-folder", *_outside(settings, command.listed("-L")))
+    given = [path for path in command.linker_inputs if os.path.isfile(path)]
+    _note_files(settings, given + linked_libraries(command), searched=[])
 
 
 def library_files(library: str) -> list[str]:
@@ -56,11 +56,11 @@ def library_files(library: str) -> list[str]:
     return [library[1:]] if library.startswith(":") else [f"lib{library}.so", f"lib{library}.a"]
 
 
-def linked_libraries(arguments: list[str]) -> list[str]:
+def linked_libraries(command: CompilerCommand) -> list[str]:
     """Return the real path of each `-l` library that is not in the linker's own folders."""
-    folders = [*flags.values_of(arguments, "-L"), *_folders_of("library")]
+    folders = [*command.listed("-L"), *_folders_of("library")]
     found = []
-    for library in flags.values_of(arguments, "-l"):
+    for library in command.listed("-l"):
         places = (os.path.join(folder, name) for folder in folders for name in library_files(library))
         place = next(filter(os.path.isfile, places), None)
         if place:

@@ -8,7 +8,8 @@ import subprocess
 
 from ..records.inputs import SYSTEM_FOLDERS, is_below
 from ..records.settings import Settings
-from . import compiler_inputs, flags
+from . import compiler_inputs
+from .command import CompilerCommand
 
 
 def binutil(cxx: str, name: str) -> str:
@@ -16,14 +17,14 @@ def binutil(cxx: str, name: str) -> str:
     return os.fsdecode(subprocess.run([cxx, f"-print-prog-name={name}"], capture_output=True).stdout.strip())
 
 
-def for_compiler(compiler: str, arguments: list[str]) -> list[str]:
-    """Return `arguments` without the one that keeps conda's GCC from finding its own C library.
+def for_compiler(command: CompilerCommand) -> CompilerCommand:
+    """Return the command without the option that keeps conda's GCC from finding its own C library.
 
     conda's old Pythons add it to every link, since they expect the system's GCC.
     """
-    if "-conda" not in os.path.basename(compiler):
-        return arguments
-    return [word for word in arguments if word != "-Wl,--sysroot=/"]
+    if "-conda" not in os.path.basename(command.program):
+        return command
+    return command.without_words("-Wl,--sysroot=/")
 
 
 def naming_the_launcher(settings: Settings, steps: bytes) -> bytes:
@@ -36,12 +37,12 @@ def naming_the_launcher(settings: Settings, steps: bytes) -> bytes:
     return steps.replace(os.fsencode(real), os.fsencode(launcher))
 
 
-def library_folders(settings: Settings, arguments: list[str]) -> list[str]:
+def library_folders(settings: Settings, command: CompilerCommand) -> list[str]:
     """Return the folders of the linked shared libraries that the loader would not search by itself."""
-    given = [os.path.realpath(word) for word in arguments if flags.LINKER_INPUT.fullmatch(word)]
+    given = [os.path.realpath(path) for path in command.linker_inputs]
     staged = os.path.join(settings.work, "staged")
     folders = []
-    for library in [*compiler_inputs.linked_libraries(arguments), *given]:
+    for library in [*compiler_inputs.linked_libraries(command), *given]:
         folder = os.path.dirname(library)
         is_driver = os.path.basename(folder) == "stubs" or "/libcuda.so" in library
         is_temporary = is_below(folder, [os.path.dirname(settings.work)]) and not is_below(folder, [staged])

@@ -15,7 +15,8 @@ from ..records import events
 from ..records.fixes import Fix
 from ..records.inputs import is_below
 from ..records.settings import ABORT, Settings
-from . import architectures, compiler_inputs, compiling, flags, linking, order, slots
+from . import architectures, compiler_inputs, compiling, flags, includes, linking, order, slots
+from .command import CompilerCommand
 from .compiling import Attempt, Compilation
 from .fixes import fixing
 from .shortcuts import ways
@@ -24,85 +25,106 @@ from .shortcuts import ways
 _MOST_ROUNDS_OF_FIXES = 12
 
 
-# Takes the arguments, whether to distrust the compiler cache, and whether to take no shortcuts.
-_Runner = Callable[["list[str]", bool, bool], Attempt]
+# Takes the command, whether to distrust the compiler cache, and whether to take no shortcuts.
+_Runner = Callable[[CompilerCommand, bool, bool], Attempt]
 
 
 def main(arguments: list[str]) -> int:
-    _, work, compiler, *words = arguments
+    _, work, *argv = arguments
     settings = Settings.read(work)
-    if compiler == settings.nvcc and words not in ([], ["--version"], ["-V"]):
-        words = flags.with_host_compiler(words, settings.cxx)
-        if settings.targets:
-            architectures.drop_from_variables()
+    command = CompilerCommand.of_build(settings, argv)
+    if command.is_nvcc and command.without("-V").arguments:
+        command = flags.with_host_compiler(command, settings.cxx)
     os.environ["LANGUAGE"] = "en"  # Fixes are found by the words of an error.
-    sources = flags.sources(words)
-    if not sources and not flags.is_link(words):
-        os.execv(compiler, [compiler, *words])
+    if command.is_question:
+        os.execv(command.program, command.argv)
     events.note(settings.log, "compiler", True)
-    if not settings.may_compile and any(is_below(os.path.abspath(source), [work]) for source in sources):
+    sources = [os.path.abspath(source) for source in command.sources]
+    if not settings.may_compile and any(is_below(source, [work]) for source in sources):
         print("hpcbuild: this file is left for the job to compile", file=sys.stderr)
         return 1
-    if flags.is_native(words):
+    if command.is_native:
         events.note(settings.log, "native", True)
-    source = flags.compiled_source(words)
-    status = _compile(settings, compiler, words, source) if source else _link(settings, compiler, words)
+    if command.not_understood:
+        status = _run_as_written(settings, command)
+    elif command.source:
+        status = _compile(settings, command, command.source)
+    else:
+        status = _link(settings, command)
     if status < 0:
-        print(f"{compiler}: Killed by signal {-status}", file=sys.stderr)
+        print(f"{command.program}: Killed by signal {-status}", file=sys.stderr)
         return 128 - status
     return status
 
 
-def _link(settings: Settings, compiler: str, words: list[str]) -> int:
-    """Run a command that links, or that compiles to something other than one object."""
-    words = linking.for_compiler(compiler, words)
-    output, sources = flags.output(words), flags.sources(words)
-    if sources:
-        words = [*words, *_toolkit_includes(settings, compiler)]
-    search_path = []
-    if output and flags.is_link(words):
-        folders = linking.library_folders(settings, words)
-        path = linking.search_path(settings, folders, output)
-        events.note(settings.log, "search-path", *path)
-        compiler_inputs.note_libraries(settings, words)
-        search_path = linking.search_path_arguments(path, compiler == settings.nvcc)
-
-    def run(arguments: list[str], afresh: bool, as_written: bool) -> Attempt:
-        status, messages = compiling.run([compiler, *arguments, *search_path])
-        return Attempt(arguments, status, linking.naming_the_launcher(settings, messages))
-
-    attempt = _for_planned_gpus(settings, compiler, words, run)
+def _run_as_written(settings: Settings, command: CompilerCommand) -> int:
+    """Run a command that is not understood: with no change, no fix, no shortcut and no cache."""
+    events.note(settings.log, "not-understood", command.not_understood)
+    with slots.one_of(settings.slot_name, settings.slots):
+        attempt = Attempt(command, *compiling.run(command.argv))
     _conclude(settings, attempt)
     if attempt.status:
         return attempt.status
-    for source in sources:
-        headers = compiling.headers_now(settings, compiler, attempt.words, source)
-        compiler_inputs.note_headers(settings, words, headers or set())
-    if output and os.path.isfile(output):
-        events.note(settings.log, "linked", [os.path.basename(output), fatbin.checksum(Path(output))])
+    _note_inputs_and_output(settings, command)
+    for source in command.sources:
+        if fixing.is_of_the_package(settings, source):
+            print(f"hpcbuild: {source} is compiled as written: {command.not_understood} is not understood")
+            events.report(f"compiled uncached {os.path.basename(source)}")
+            events.report(f"way {ways.AS_WRITTEN} {json.dumps(fixing.name_in_source(settings, source))}")
     return 0
 
 
-def _compile(settings: Settings, compiler: str, words: list[str], source: str) -> int:
+def _link(settings: Settings, command: CompilerCommand) -> int:
+    """Run a command that links, or that compiles to something other than one object."""
+    command = linking.for_compiler(command)
+    if command.sources:
+        command = command.adding(*_toolkit_includes(settings, command))
+    search_path = []
+    if command.output and command.is_link:
+        path = linking.search_path(settings, linking.library_folders(settings, command), command.output)
+        events.note(settings.log, "search-path", *path)
+        search_path = linking.search_path_arguments(path, command.is_nvcc)
+
+    def run(command: CompilerCommand, bypass_cache: bool, as_written: bool) -> Attempt:
+        status, messages = compiling.run([*command.argv, *search_path])
+        return Attempt(command, status, linking.naming_the_launcher(settings, messages))
+
+    attempt = _for_planned_gpus(settings, command, run)
+    _conclude(settings, attempt)
+    if attempt.status == 0:
+        _note_inputs_and_output(settings, attempt.command)
+    return attempt.status
+
+
+def _note_inputs_and_output(settings: Settings, command: CompilerCommand) -> None:
+    if command.is_link:
+        compiler_inputs.note_libraries(settings, command)
+    for source in command.sources:
+        headers = compiling.headers_now(settings, command, source)
+        compiler_inputs.note_headers(settings, command, headers or set())
+    output = command.output
+    if output and os.path.isfile(output):
+        events.note(settings.log, "linked", [os.path.basename(output), fatbin.checksum(Path(output))])
+
+
+def _compile(settings: Settings, command: CompilerCommand, source: str) -> int:
     is_own = fixing.is_of_the_package(settings, source)
     if is_own:
-        _remember_command(settings, compiler, words)
-    words, uses_torch = _mended(settings, compiler, words, source)
-    words = flags.listing_dependencies(words, compiling.scratch(settings, "d"))
-    may_shorten = is_own and ways.allows_shortcuts(settings, compiler, words, source)
+        _remember_command(settings, command)
+    command, uses_torch = _mended(settings, command, source)
+    command = flags.listing_dependencies(command, compiling.scratch(settings, "d"))
+    may_shorten = is_own and ways.allows_shortcuts(settings, command, source)
     with slots.one_of(settings.slot_name, settings.slots, order.rank(settings, source)) as held:
-        threads = (
-            compiling.take_threads(held, settings, words, may_shorten) if compiler == settings.nvcc else 1
-        )
+        threads = compiling.take_threads(held, settings, command, may_shorten) if command.is_nvcc else 1
         if os.path.exists(os.path.join(settings.work, ABORT)):
             print(f"hpcbuild: {source} is skipped, since another part of the build has stopped")
             return 1
-        shortcuts = ways.choose(words, uses_torch, threads) if may_shorten else None
-        compilation = Compilation(settings, compiler, source, uses_torch, shortcuts, threads)
-        attempt = _for_planned_gpus(settings, compiler, words, compilation.run)
+        shortcuts = ways.choose(command, uses_torch, threads) if may_shorten else None
+        compilation = Compilation(settings, source, uses_torch, shortcuts, threads)
+        attempt = _for_planned_gpus(settings, command, compilation.run)
     _conclude(settings, attempt)
     if attempt.status == 0:
-        compiler_inputs.note_headers(settings, words, attempt.headers or set())
+        compiler_inputs.note_headers(settings, attempt.command, attempt.headers or set())
         events.report(f"compiled {attempt.cache} {os.path.basename(source)}")
         if is_own:
             _note_way(compilation, attempt)
@@ -126,23 +148,24 @@ def _note_way(compilation: Compilation, attempt: Attempt) -> None:
     events.note(settings.log, "cost", [name, None if attempt.cache == "hit" else compiling.cost_so_far()])
 
 
-def _for_planned_gpus(settings: Settings, compiler: str, words: list[str], run: _Runner) -> Attempt:
+def _for_planned_gpus(settings: Settings, command: CompilerCommand, run: _Runner) -> Attempt:
     """Run the command for the plan's architectures, or for those of them that its file is written for."""
     wanted = architectures.planned(settings)
-    if compiler != settings.nvcc or not wanted:
-        return _with_fixes(settings, compiler, words, run)
-    command = architectures.Command(compiler, words)
-    targets = command.targets(wanted)
-    attempt = _with_fixes(settings, compiler, command.arguments(targets), run)
-    newer = command.without_older(targets) if attempt.status > 0 else []
+    if not command.is_nvcc or not wanted:
+        return _with_fixes(settings, command, run)
+    architectures.drop_from_variables()
+    asked = architectures.Architectures(command)
+    targets = asked.targets(wanted)
+    attempt = _with_fixes(settings, asked.command_for(targets), run)
+    newer = asked.without_older(targets) if attempt.status > 0 else []
     if newer:
         targets = newer
-        attempt = _with_fixes(settings, compiler, command.arguments(targets), run)
+        attempt = _with_fixes(settings, asked.command_for(targets), run)
 
-    source = flags.compiled_source(words)
+    source = command.source
     if attempt.status == 0 and source and fixing.is_of_the_package(settings, source):
         numbers = {target.number for target in targets}
-        unwanted = [target for target in command.named if target.number not in numbers]
+        unwanted = [target for target in asked.named if target.number not in numbers]
         if numbers != {target.number for target in wanted}:
             text = f"is written for {architectures.listed(targets)}, and is compiled for no other GPU"
             fixing.report(settings, os.path.basename(source), text)
@@ -152,14 +175,14 @@ def _for_planned_gpus(settings: Settings, compiler: str, words: list[str], run: 
     return attempt
 
 
-def _with_fixes(settings: Settings, compiler: str, words: list[str], run: _Runner) -> Attempt:
+def _with_fixes(settings: Settings, command: CompilerCommand, run: _Runner) -> Attempt:
     """Run the command until it succeeds or no fix is left to try. Only a failure as written is final."""
-    sources = flags.sources(words)
+    sources = command.sources
     tried: list[Fix] = []
     afresh = as_written = False
     for _ in range(_MOST_ROUNDS_OF_FIXES):
         edits_before = len(fixing.edited_files(settings))
-        attempt = run(words, afresh, as_written)
+        attempt = run(command, afresh, as_written)
         if attempt.status == 0:
             # If a header changed meanwhile, ccache may have filed the old code under the new text.
             edited = fixing.edited_files(settings)[edits_before:]
@@ -169,14 +192,14 @@ def _with_fixes(settings: Settings, compiler: str, words: list[str], run: _Runne
             continue
         if attempt.status < 0 or not all(fixing.is_of_the_package(settings, source) for source in sources):
             break
-        failure = fixing.Failure(settings, words, attempt.errors)
+        failure = fixing.Failure(settings, command, attempt.errors)
         failure.edit_files()
         has_changed = not set(failure.files).isdisjoint(fixing.edited_files(settings)[edits_before:])
         for fix in failure.flag_fixes():
-            changed = None if fix in tried else _with_flags_of(fix, settings, compiler, words)
+            changed = None if fix in tried else _with_flags_of(fix, settings, command)
             tried.append(fix)
             if changed:
-                words, has_changed = changed, True
+                command, has_changed = changed, True
                 subject = os.path.basename(sources[0]) if sources else "the build"
                 fixing.note_use(settings, fix, subject, fix.says)
         if not has_changed:
@@ -184,38 +207,38 @@ def _with_fixes(settings: Settings, compiler: str, words: list[str], run: _Runne
                 break
             ways.tell_of_fallback(settings, sources[0], attempt.errors)
             as_written = True
-    return run(words, afresh, True) if attempt.status and attempt.shortcuts else attempt
+    return run(command, afresh, True) if attempt.status and attempt.shortcuts else attempt
 
 
-def _with_flags_of(fix: Fix, settings: Settings, compiler: str, words: list[str]) -> list[str] | None:
-    """Return the arguments to try next, or None if the fix changes nothing. A link's objects are made again."""
-    changed = [word for word in words if word not in fix.remove_flags]
-    if flags.sources(words):
-        changed += fix.nvcc_flags if compiler == settings.nvcc else []
-        return changed if changed != words else None
-    commands = _remembered_commands(settings, words)
+def _with_flags_of(fix: Fix, settings: Settings, command: CompilerCommand) -> CompilerCommand | None:
+    """Return the command to try next, or None if the fix changes nothing. A link's objects are made again."""
+    changed = command.without_words(*fix.remove_flags)
+    if command.sources:
+        if command.is_nvcc:
+            changed = changed.adding(*fix.nvcc_flags)
+        return changed if changed != command else None
+    commands = _remembered_commands(settings, command)
     if not commands:
         return None
-    of_nvcc = [(folder, command) for folder, command in commands if command[0] == settings.nvcc]
+    of_nvcc = [(folder, argv) for folder, argv in commands if argv[0] == settings.nvcc]
     if fix.nvcc_flags and of_nvcc:
         return changed if _compile_again(settings, of_nvcc, fix.nvcc_flags) else None
-    return changed if changed != words else None
+    return changed if changed != command else None
 
 
 def _command_file(settings: Settings, output: str) -> Path:
     return Path(settings.work, "tmp", f"command-{files.digest(os.path.realpath(output))[:32]}.json")
 
 
-def _remember_command(settings: Settings, compiler: str, words: list[str]) -> None:
+def _remember_command(settings: Settings, command: CompilerCommand) -> None:
     """Keep the command that makes one of the package's objects, for a fix that only its link calls for."""
-    output = flags.output(words)
-    if output:
-        _command_file(settings, output).write_text(json.dumps([os.getcwd(), [compiler, *words]]))
+    if command.output:
+        _command_file(settings, command.output).write_text(json.dumps([os.getcwd(), command.argv]))
 
 
-def _remembered_commands(settings: Settings, words: list[str]) -> list[tuple[str, list[str]]]:
-    """Return the folder and the command that made each of the package's objects among `words`."""
-    places = [_command_file(settings, word) for word in words if flags.LINKER_INPUT.fullmatch(word)]
+def _remembered_commands(settings: Settings, link: CompilerCommand) -> list[tuple[str, list[str]]]:
+    """Return the folder and the command that made each of the package's objects that `link` takes."""
+    places = [_command_file(settings, path) for path in link.linker_inputs]
     return [json.loads(place.read_text()) for place in places if place.exists()]
 
 
@@ -236,27 +259,27 @@ def _compile_again(settings: Settings, commands: list[tuple[str, list[str]]], mo
     return not any(statuses)
 
 
-def _mended(settings: Settings, compiler: str, words: list[str], source: str) -> tuple[list[str], bool]:
-    """Return the arguments to use, and whether the file includes torch."""
-    if compiler == settings.nvcc:
-        words = flags.with_plain_includes(words)
+def _mended(settings: Settings, command: CompilerCommand, source: str) -> tuple[CompilerCommand, bool]:
+    """Return the command to use, and whether the file includes torch."""
+    if command.is_nvcc:
+        command = flags.with_plain_includes(command)
     cuda = os.path.join(settings.work, "cuda")
-    folders = (os.path.abspath(folder) for folder in flags.include_dirs(words))
+    folders = (os.path.abspath(folder) for folder in command.include_dirs)
     own = [folder for folder in folders if folder.startswith(settings.work) and not folder.startswith(cuda)]
-    uses_torch = flags.includes_torch(source, own)
+    uses_torch = includes.includes_torch(source, own)
     # Only files that include torch get its newer standard: tiny-cuda-nn's CUDA files break under C++20.
     if uses_torch:
-        words = flags.with_standard_at_least(words, settings.torch_standard)
+        command = flags.with_standard_at_least(command, settings.torch_standard)
     else:
-        words = flags.without_torch_defines(words)
-    words = flags.through_links(flags.for_machine(words, os.uname().machine), settings.links)
-    return [*words, *_toolkit_includes(settings, compiler)], uses_torch
+        command = flags.without_torch_defines(command)
+    command = flags.through_links(flags.for_machine(command, os.uname().machine), settings.links)
+    return command.adding(*_toolkit_includes(settings, command)), uses_torch
 
 
-def _toolkit_includes(settings: Settings, compiler: str) -> list[str]:
+def _toolkit_includes(settings: Settings, command: CompilerCommand) -> list[str]:
     """From CUDA 13 on, Thrust and CUB lie in a folder that only nvcc searches by itself."""
     include = os.path.join(settings.work, "cuda/include")
-    if compiler != settings.nvcc and os.path.isdir(f"{include}/cccl"):
+    if not command.is_nvcc and os.path.isdir(f"{include}/cccl"):
         return [f"-I{include}", "-idirafter", f"{include}/cccl"]
     return [f"-I{include}"]
 
@@ -272,8 +295,8 @@ def _conclude(settings: Settings, attempt: Attempt) -> None:
     sys.stderr.flush()
     sys.stderr.buffer.write(attempt.errors)
     sys.stderr.flush()
-    sources = [os.path.abspath(source) for source in flags.sources(attempt.words)]
-    output = os.path.abspath(flags.output(attempt.words) or "".join(sources[:1]))
+    sources = [os.path.abspath(source) for source in attempt.command.sources]
+    output = os.path.abspath(attempt.command.output or "".join(sources[:1]))
     error = None
     if attempt.status:
         events.note(

@@ -11,6 +11,7 @@ import sysconfig
 from pathlib import Path
 
 from ..launcher import linking
+from ..launcher.command import CompilerCommand
 from ..records.spec import Tools
 from . import toolkit
 
@@ -50,7 +51,7 @@ def main(arguments: list[str]) -> int:
     archs = [f"-gencode=arch=compute_{arch},code=sm_{arch}" for arch in request["archs"]]
     # The env's own linker flags: conda's name a linker that searches no system folder.
     link = [tools.cxx, *shlex.split(sysconfig.get_config_var("LDSHARED") or "cc -shared")[1:]]
-    link = linking.for_compiler(tools.cxx, link)
+    link = linking.for_compiler(CompilerCommand.parse("g++", link)).argv
     libraries = [f"-l{name}" for name in ["cuda", "cudart", *request["libraries"]]]
     os.environ["LIBRARY_PATH"] = f"{cuda}/lib64:{cuda}/lib64/stubs:{os.environ.get('LIBRARY_PATH', '')}"
     rounds = [

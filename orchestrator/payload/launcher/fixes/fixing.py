@@ -17,7 +17,8 @@ from ...base import files, typed_json
 from ...records import events
 from ...records.fixes import Fix, Fixes
 from ...records.settings import FIXES, Settings
-from .. import flags, slots
+from .. import includes, slots
+from ..command import CompilerCommand
 from . import source_text
 from .compiler_errors import CompilerError, errors_in
 
@@ -62,15 +63,15 @@ def _locked(settings: Settings) -> ContextManager[object]:
 class Failure:
     """A failed command, and the fixes that its errors call for."""
 
-    def __init__(self, settings: Settings, arguments: list[str], output: bytes) -> None:
+    def __init__(self, settings: Settings, command: CompilerCommand, output: bytes) -> None:
         self._settings = settings
         self._errors = errors_in(output)
-        self._sources = [os.path.realpath(source) for source in flags.sources(arguments)]
-        folders = [os.path.abspath(folder) for folder in flags.include_dirs(arguments)]
+        self._sources = [os.path.realpath(source) for source in command.sources]
+        folders = [os.path.abspath(folder) for folder in command.include_dirs]
         own_folders = [folder for folder in folders if self._is_in_a_part(folder)]
         read = [error.file for error in self._errors if error.file]
         for source in self._sources:
-            read += [path for path, _ in flags.included_files(source, own_folders)]
+            read += [path for path, _ in includes.included_files(source, own_folders)]
         self.files = sorted({os.path.realpath(path) for path in read if name_in_source(settings, path)})
         """The package's files that the command read."""
 

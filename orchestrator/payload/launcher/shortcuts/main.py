@@ -15,6 +15,8 @@ from pathlib import Path
 
 from ...records.settings import Settings
 from .. import flags, linking, slots
+from ..command import CompilerCommand
+from ..options import INPUT
 from . import nvcc_steps
 from .lean import preprocessed
 from .lean.trimming import LEFT_OUT
@@ -22,15 +24,16 @@ from .ways import Shortcuts
 
 
 def main(arguments: list[str]) -> int:
-    _, work, compiler, *words = arguments
+    _, work, *argv = arguments
     settings, shortcuts = Settings.read(work), Shortcuts.from_variables()
-    output = flags.output(words)
+    command = CompilerCommand.of_build(settings, argv)
+    output = command.output
     assert output
     with tempfile.TemporaryDirectory(dir=os.path.join(work, "tmp")) as folder:
-        if compiler == settings.nvcc:
-            is_compiled = _with_nvcc(settings, shortcuts, [compiler, *words], folder)
+        if command.is_nvcc:
+            is_compiled = _with_nvcc(settings, shortcuts, command, folder)
         else:
-            is_compiled = _with_gcc(settings, [compiler, *words], folder)
+            is_compiled = _with_gcc(settings, command, folder)
         if is_compiled and not (shortcuts.lean and _lacks_a_function(settings, output, folder)):
             return 0
     if os.path.isfile(output):
@@ -42,27 +45,27 @@ def _trimming(settings: Settings, path: str) -> list[str]:
     return [sys.executable, "-I", "-S", sys.argv[0], "lean", settings.work, path]
 
 
-def _with_gcc(settings: Settings, command: list[str], folder: str) -> bool:
-    source, output = flags.compiled_source(command), str(flags.output(command))
+def _with_gcc(settings: Settings, command: CompilerCommand, folder: str) -> bool:
     lean = os.path.join(folder, "lean.ii")
-    preprocess = [{"-c": "-E", output: lean}.get(word, word) for word in command]
-    if not flags.values_of(command, "-MT", "-MQ"):
-        preprocess += ["-MQ", output]
+    preprocess = command.without("-c").adding("-E").with_value("-o", lean)
+    if not command.has("-MT", "-MQ"):
+        preprocess = preprocess.adding("-MQ", str(command.output))
     # Deleting a class whose definition was left out would only be a warning, and skip its destructor.
-    compile_lean = [*(lean if word == source else word for word in command), "-Werror=delete-incomplete"]
-    return all(subprocess.call(step) == 0 for step in (preprocess, _trimming(settings, lean), compile_lean))
+    compile_lean = command.with_value(INPUT, lean).adding("-Werror=delete-incomplete")
+    steps = (preprocess.argv, _trimming(settings, lean), compile_lean.argv)
+    return all(subprocess.call(step) == 0 for step in steps)
 
 
-def _with_nvcc(settings: Settings, shortcuts: Shortcuts, command: list[str], folder: str) -> bool:
+def _with_nvcc(settings: Settings, shortcuts: Shortcuts, command: CompilerCommand, folder: str) -> bool:
     guard = ["-Xcompiler=-Werror=delete-incomplete"] if shortcuts.lean else []
-    compile_only = [*flags.without_dependency_options(command), *guard]
+    compile_only = command.without(*flags.DEPENDENCY_OPTIONS).adding(*guard).argv
     plan = nvcc_steps.plan(compile_only, folder)
     if plan is None:
         print("not every step of this nvcc is known", file=sys.stderr)
         return False
     trimming = (lambda path: _trimming(settings, path)) if shortcuts.lean else None
     idle = slots.IdleSlots(settings.slot_name, settings.slots)
-    replay = nvcc_steps.Replay(plan, nvcc_steps.module_id(command), trimming, idle)
+    replay = nvcc_steps.Replay(plan, nvcc_steps.module_id(command.argv), trimming, idle)
     is_compiled = replay.run(shortcuts.workers)
     sys.stderr.buffer.write(replay.messages)
     if is_compiled:
@@ -70,19 +73,15 @@ def _with_nvcc(settings: Settings, shortcuts: Shortcuts, command: list[str], fol
     return is_compiled
 
 
-def _write_dependency_list(command: list[str], preprocessed_files: list[str]) -> None:
+def _write_dependency_list(command: CompilerCommand, preprocessed_files: list[str]) -> None:
     """Write the Makefile rule that nvcc would: it reads the headers' names from the preprocessed files too."""
     read = (path for file in preprocessed_files for path in preprocessed.files_in(preprocessed.read(file)))
     paths = [_for_make(path) for path in dict.fromkeys(read)]
-    targets = flags.values_of(command, "-MT", "--dependency-target-name")
-    rule = " \\\n    ".join(
-        [f"{targets[-1] if targets else _for_make(str(flags.output(command)))} :", *paths]
-    )
-    if {"-MP", "--generate-dependency-targets"} & set(command):
+    target = command.value("-MT") or _for_make(str(command.output))
+    rule = " \\\n    ".join([f"{target} :", *paths])
+    if command.has("-MP"):
         rule += "".join(f"\n\n{path}:" for path in paths[1:])
-    Path(flags.values_of(command, "-MF")[-1]).write_bytes(
-        os.fsencode(rule.replace(": \\\n   ", ":", 1) + "\n")
-    )
+    Path(str(command.value("-MF"))).write_bytes(os.fsencode(rule.replace(": \\\n   ", ":", 1) + "\n"))
 
 
 def _for_make(path: str) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ...base import files
 from ...records.settings import Settings
-from .. import flags
+from ..command import CompilerCommand
 
 PROGRAM = "hpcbuild-shortcuts"
 """The script in the work folder's bin that takes the shortcuts."""
@@ -19,7 +19,7 @@ AS_WRITTEN, FELL_BACK, CACHED = "as-written", "fell-back", "cached"
 
 _VARIABLE = "HPCBUILD_SHORTCUTS"
 # With these, nvcc's intermediate files or its own messages are part of what was asked for.
-_WANTS_NVCC_ITSELF = {"keep", "save-temps", "time", "v", "verbose", "dryrun", "optf", "options-file"}
+_WANTS_NVCC_ITSELF = ("-keep", "-save-temps", "-time", "-v", "-dryrun")
 
 
 class Shortcuts(NamedTuple):
@@ -42,22 +42,19 @@ class Shortcuts(NamedTuple):
         return "+".join(name for name, is_taken in taken.items() if is_taken)
 
 
-def allows_shortcuts(settings: Settings, compiler: str, words: list[str], source: str) -> bool:
-    if settings.plain or not flags.output(words) or any(word.startswith("@") for word in words):
+def allows_shortcuts(settings: Settings, command: CompilerCommand, source: str) -> bool:
+    if settings.plain or not command.output or _mark(settings, source).exists():
         return False
-    if _mark(settings, source).exists():
-        return False
-    options = flags.option_names(words)
-    if compiler == settings.nvcc:
+    if command.is_nvcc:
         # nvcc puts the names of its temporary files into shell commands as they are.
-        return options.isdisjoint(_WANTS_NVCC_ITSELF) and not set(settings.work) & set('"$`\\ ')
-    return options.isdisjoint({"x", "save-temps"}) and not source.endswith(".c")
+        return not command.has(*_WANTS_NVCC_ITSELF) and not set(settings.work) & set('"$`\\ ')
+    return command.language == "c++" and not command.has("-x", "-save-temps")
 
 
-def choose(words: list[str], uses_torch: bool, threads: int) -> Shortcuts | None:
+def choose(command: CompilerCommand, uses_torch: bool, threads: int) -> Shortcuts | None:
     """Return the shortcuts that would save time, if any."""
     # In relocatable GPU code, a function that is missing shows only when the device code is linked.
-    lean = uses_torch and not flags.is_relocatable(words)
+    lean = uses_torch and not command.is_relocatable
     return Shortcuts(lean, threads) if lean or threads > 1 else None
 
 
