@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import sys
@@ -54,6 +55,31 @@ class Home:
 
     def with_large_files_in(self, folder: Path | None) -> Home:
         return self if folder is None or self.pinned else replace(self, large=folder)
+
+    def keep_private(self, shared_store: Path | None = None) -> None:
+        """Close the folders that hold the user's sources, builds and records to everybody else.
+
+        Toolkits stay as the umask has them, since the libraries in a group's env load from there.
+        """
+        of_state = [
+            self.state / name for name in ("runs", "secrets", "envs", "sync", "schedules", "local-jobs")
+        ]
+        of_large = [self.store, self.mirrors, self.snapshots, self.compiler_cache, self.large / "extensions"]
+        of_large += [self.tools / "wheels", self.tools / "overlays"]
+        for top, folders in ((self.state, of_state), (self.large, of_large), (self.cache, [self.cache])):
+            for folder in folders:
+                with contextlib.suppress(OSError):  # Whatever writes there will say what is wrong.
+                    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                    # Elsewhere, a folder that was there before may be the user's own.
+                    is_ours = "hpcbuild" in (top.name, top.parent.name if top == self.cache else "")
+                    if is_ours and not (
+                        shared_store and shared_store.resolve().is_relative_to(folder.resolve())
+                    ):
+                        folder.chmod(folder.stat().st_mode & 0o7700)
+
+    @property
+    def secrets(self) -> Path:
+        return self.state / "secrets"
 
     @property
     def runs(self) -> Path:

@@ -28,6 +28,7 @@ from orchestrator.cli import (
     sync,
 )
 from orchestrator.cli.output import Output, help_page, warn
+from orchestrator.cli.process_title import hide_secret_arguments
 from orchestrator.errors import HpcbuildError, InputError, InputWarning
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -138,6 +139,7 @@ def _show_input_warnings_plainly() -> None:
 def main() -> None:
     gc.set_threshold(100_000)  # Imports make many objects, and keep them.
     arguments = sys.argv[1:]
+    hide_secret_arguments(arguments)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # Cron's locale is ASCII.
     _show_input_warnings_plainly()

@@ -9,7 +9,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any, TextIO
 
-from orchestrator.text import printable, without_credentials
+from orchestrator.secrecy import public_text
+from orchestrator.text import printable
 
 _LABEL_WIDTH = 9
 
@@ -25,13 +26,13 @@ class Output:
         return sys.stderr if self.as_json else sys.stdout
 
     def line(self, text: str = "") -> None:
-        print(printable(text), file=self.stream, flush=True)
+        print(printable(public_text(text)), file=self.stream, flush=True)
 
     def field(self, label: str, text: str) -> None:
         self.line(f"{label:<{_LABEL_WIDTH - 1}} " + text.replace("\n", "\n" + " " * _LABEL_WIDTH))
 
     def table(self, rows: Sequence[Sequence[str]]) -> None:
-        cells = [[printable(cell, keep="") for cell in row] for row in rows]
+        cells = [[printable(public_text(cell), keep="") for cell in row] for row in rows]
         widths = [max(map(len, column)) for column in zip(*cells)]
         for row in cells:
             self.line("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip())
@@ -42,7 +43,7 @@ class Output:
 
 
 def warn(text: str) -> None:
-    print(printable(f"hpcbuild: {text}"), file=sys.stderr, flush=True)
+    print(printable(public_text(f"hpcbuild: {text}")), file=sys.stderr, flush=True)
 
 
 def _scrubbed(value: Any) -> Any:
@@ -50,7 +51,7 @@ def _scrubbed(value: Any) -> Any:
         return {key: _scrubbed(item) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [_scrubbed(item) for item in value]
-    return without_credentials(value) if isinstance(value, str) else value
+    return public_text(value) if isinstance(value, str) else value
 
 
 def tell_relay(**facts: object) -> bool:

@@ -37,7 +37,9 @@ class Probes:
         return self._sites[name]
 
     def home_at(self, site: Site) -> Home:
-        return self.home.with_large_files_in(expand_path(site.storage.large))
+        home = self.home.with_large_files_in(expand_path(site.storage.large))
+        home.keep_private(expand_path(site.storage.shared_store))
+        return home
 
     def env(self, name: str | None) -> Env:
         python = find_python(name)

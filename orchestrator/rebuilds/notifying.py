@@ -6,13 +6,13 @@ import os
 
 from orchestrator import process
 from orchestrator.rebuilds.sync import Event
+from orchestrator.secrecy import public_text
 from orchestrator.text import printable
 
 
 def subject_of(event: Event) -> str:
-    return printable(
-        f"hpcbuild: {event.subject}: {event.kind}" + (f" ({event.cause})" if event.cause else ""), keep=""
-    )
+    subject = f"hpcbuild: {event.subject}: {event.kind}" + (f" ({event.cause})" if event.cause else "")
+    return printable(public_text(subject), keep="")
 
 
 def notify(command: str, event: Event) -> str | None:
@@ -29,6 +29,6 @@ def notify(command: str, event: Event) -> str | None:
         event.detail,
         *([f"The log: hpcbuild logs {event.run}"] if event.run else []),
     ]
-    message = printable("\n".join(body)) + "\n"
+    message = printable(public_text("\n".join(body))) + "\n"
     answer = process.run(["sh", "-c", command], env={**os.environ, **variables}, stdin=message, timeout=120)
     return None if answer.ok else answer.complaint(1)

@@ -22,6 +22,7 @@ from orchestrator.rebuilds.tracked import Tracked
 from orchestrator.runs.folder import Run, read_all
 from orchestrator.runs.following import PATIENCE_SECONDS, Poller
 from orchestrator.runs.lifecycle import JobStates, Status, Tracker
+from orchestrator.secrecy import HIDDEN, HIDDEN_IN_URL
 from orchestrator.submit import Prepared, open_context, prepare, start
 from orchestrator.text import counted
 
@@ -71,7 +72,7 @@ class Sync:
             if request.has_install_files:
                 yield from self._consider_project(tracked, memory, request)
                 return
-            changes = self._changes(tracked, request)
+            changes = _without_secrets(request, self._changes(tracked, _refusing_hidden_urls(request)))
             if changes.reasons and changes.lacking_variables:
                 name = changes.lacking_variables[0]
                 message = f"{changes.reasons[0]}, but its build read {name}, which this shell does not have as it was"
@@ -215,6 +216,36 @@ class Sync:
         return Event(
             "failed", str(tracked), "\n".join(filter(None, lines)), status.run.id, status.cause, notify
         )
+
+
+def _refusing_hidden_urls(request: Request) -> Request:
+    """In a group's env, a colleague's install has only the public form of its request."""
+    for address in (request.what, request.source or "", *request.pip_options):
+        if "://" in address and (HIDDEN_IN_URL in address or "${" in address):
+            raise HpcbuildError(
+                f"it came from {address}, and only the user who installed it has the whole address",
+                fix="Leave it to their `sync`, or submit it once yourself.",
+                cause="variable-needed",
+            )
+    return request
+
+
+def _without_secrets(request: Request, changes: Changes) -> Changes:
+    """Return what has changed as far as that can be told without a colleague's secret settings."""
+    lacking = [name for name, value in request.set.items() if value == HIDDEN]
+    lacking += [name for name, values in request.config_settings.items() if HIDDEN in values]
+    if HIDDEN in request.build_options:
+        lacking.append("--build-option")
+    if not lacking:
+        return changes
+    of_key = [reason for reason in changes.of_key if not reason.startswith("flags changed")]
+    if of_key or changes.of_other_inputs:
+        raise HpcbuildError(
+            f"{[*of_key, *changes.of_other_inputs][0]}, but only the user who installed it has its {lacking[0]}",
+            fix="Leave it to their `sync`, or submit it once yourself with that setting.",
+            cause="variable-needed",
+        )
+    return Changes([], [], [])
 
 
 def _refuse_to_replace_editables(plan: Plan) -> None:

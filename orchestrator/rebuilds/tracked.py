@@ -13,6 +13,8 @@ from orchestrator.home import Home
 from orchestrator.payload.base import files
 from orchestrator.payload.records.spec import InstallRecord
 from orchestrator.probe.probes import Probes
+from orchestrator.runs.private_requests import request_of
+from orchestrator.secrecy import public_document
 from orchestrator.sources.target import absolute, with_absolute_paths
 from orchestrator.store import envs
 from orchestrator.text import without_credentials
@@ -45,7 +47,7 @@ def from_envs(home: Home, site: str | None) -> list[Tracked]:
             # An editable install follows a checkout, whose uncommitted work is not for sync to build.
             if record.build and not record.request.get("editable"):
                 changes = {"env": layout.python, **({"site": site} if site else {})}
-                tracked.append(Tracked(Request.model_validate({**record.request, **changes}), record))
+                tracked.append(Tracked(request_of(home, record).model_copy(update=changes), record))
     return tracked
 
 
@@ -68,10 +70,10 @@ def _with_install(probes: Probes, request: Request) -> Tracked:
         env = probes.env(request.env)
     except InputError:
         return Tracked(request)  # Reported with the others, so that one bad env stops no more than itself.
-    asked = (without_credentials(request.what), request.source and without_credentials(request.source))
+    asked = [without_credentials(request.what), request.source and without_credentials(request.source)]
     for record in [] if request.has_install_files else envs.installs(env.layout):
-        earlier = Request.model_validate(record.request)
-        if (earlier.what, earlier.source) == asked:
+        earlier = request_of(probes.home, record)
+        if [earlier.what, earlier.source] in (asked, public_document(asked)):
             return Tracked(
                 request.model_copy(update={"env": env.python, "known_tools": earlier.known_tools}), record
             )

@@ -19,6 +19,7 @@ from orchestrator.errors import HpcbuildError, InputError, UnreachableError
 from orchestrator.model.findings import Finding, error, has_error, warning
 from orchestrator.model.package import Package
 from orchestrator.payload.base import files, wheels
+from orchestrator.payload.base.failure import StepError
 from orchestrator.payload.install import installed
 from orchestrator.planning.requirements import accepts, applicable, is_met
 from orchestrator.planning.targets import no_cuda_torch, offered_gpus, wanted_gpus
@@ -27,8 +28,8 @@ from orchestrator.resolving.context import Context
 from orchestrator.resolving.install_files import fitting
 from orchestrator.resolving.install_files.listing import Listed
 from orchestrator.resolving.projects import ProjectResolver, mentions_torch
+from orchestrator.secrecy import public_text
 from orchestrator.sources.index import Index
-from orchestrator.text import without_credentials
 from orchestrator.toolchains.pip import NoWheelError, Pin, WheelIndex
 from orchestrator.toolchains.selection import Option
 
@@ -225,8 +226,11 @@ class Resolver:
             name = Path(urllib.parse.unquote(urllib.parse.urlsplit(address).path)).name
             path = Path(tempfile.mkdtemp(dir=context.scratch), name)
             Index(context.site.network, context.request.pip_options).download(address, path)
-        fields = wheels.metadata(path)
-        url = without_credentials(address).partition("#")[0] if "://" in address else path.as_uri()
+        try:
+            fields = wheels.metadata(path)
+        except StepError as refusal:
+            raise InputError(refusal.message, fix="Use another wheel.", cause=refusal.cause) from None
+        url = public_text(address).partition("#")[0] if "://" in address else path.as_uri()
         self._index().refuse_other_platforms(path)
         return Package(
             name=canonicalize_name(fields["Name"]),

@@ -7,18 +7,14 @@ import re
 import shlex
 from collections.abc import Iterable
 
+from orchestrator.secrecy import HIDDEN, SECRET_NAME, has_secret_name, is_public_setting, public_text
 from orchestrator.text import printable
 
-HIDDEN = "[hidden]"
-_SECRET_NAME = (
-    r"[\w.-]{0,60}(?:token|secret|passw(?:or)?d|passphrase|credentials?|authorization|cookie|jwt"
-    r"|(?:api|access|private|license)[_-]?key|_key|_pass|_auth)"
-)
 _QUOTED_OR_WORD = r"""(?:(?:Bearer|Basic|token) +)?(?:'[^'\n]*'|"[^"\n]*"|[^\s'"]+)"""
 # A compiler's "unexpected token: x" is no assignment, so a colon counts only after a quote or at a line's start.
 _ASSIGNMENT = re.compile(
-    rf"""((?<![\w.-])(?:{_SECRET_NAME}(?:['"]?=|['"]: *)|--{_SECRET_NAME} +|authorization: *)"""
-    rf"|^[ >-]*{_SECRET_NAME}(?:: +| = )){_QUOTED_OR_WORD}",
+    rf"""((?<![\w.-])(?:{SECRET_NAME}(?:['"]?=|['"]: *)|--{SECRET_NAME} +|authorization: *)"""
+    rf"|^[ >-]*{SECRET_NAME}(?:: +| = )){_QUOTED_OR_WORD}",
     re.IGNORECASE | re.MULTILINE,
 )
 # The tokens of GitHub, GitLab, Hugging Face, PyPI, OpenAI, Slack and AWS, JSON web tokens, and private keys.
@@ -37,11 +33,12 @@ class Redactor:
     """Hides what looks like a secret, the user's secret variables, and `settings` that could be secrets."""
 
     def __init__(self, settings: Iterable[tuple[str, str]]) -> None:
-        secrets = [(name, value) for name, value in os.environ.items() if _has_secret_name(name)]
+        secrets = [(name, value) for name, value in os.environ.items() if has_secret_name(name)]
         secrets += [
             (name, value)
             for name, value in settings
-            if _has_secret_name(name) or not _PLAIN_SETTING.fullmatch(value)
+            if has_secret_name(name)
+            or not (_PLAIN_SETTING.fullmatch(value) and is_public_setting(name, value))
         ]
         self._secrets = sorted(
             {(name, value) for name, value in secrets if value and not _is_path(value)},
@@ -56,7 +53,7 @@ class Redactor:
                 else:
                     after_name = rf"""({re.escape(name)}['"]?[=:] ?['"]?){re.escape(written)}"""
                     text = re.sub(after_name, rf"\1{HIDDEN}", text)
-        text = _KNOWN_SHAPE.sub(HIDDEN, text)
+        text = _KNOWN_SHAPE.sub(HIDDEN, public_text(text))
         return printable(_ASSIGNMENT.sub(rf"\1{HIDDEN}", text))
 
     def document(self, value: object, name: str = "") -> object:
@@ -67,11 +64,7 @@ class Redactor:
             return [self.document(item, name) for item in value]
         if not isinstance(value, str):
             return value
-        return HIDDEN if _has_secret_name(name) or (name, value) in self._secrets else self.text(value)
-
-
-def _has_secret_name(name: str) -> bool:
-    return re.fullmatch(_SECRET_NAME, name, re.IGNORECASE) is not None
+        return HIDDEN if has_secret_name(name) or (name, value) in self._secrets else self.text(value)
 
 
 def _is_path(value: str) -> bool:

@@ -15,12 +15,13 @@ from orchestrator import __version__, process
 from orchestrator.diagnosis.explain import Explanation
 from orchestrator.payload.base import files
 from orchestrator.runs.lifecycle import Status
-from orchestrator.runs.redaction import HIDDEN, Redactor
+from orchestrator.runs.redaction import Redactor
 from orchestrator.schedulers.environment import slurm_environment
+from orchestrator.secrecy import HIDDEN
 
 _LOG_LINES = 200
 _LOG_BYTES = 64 * 1024
-_SETTINGS = ("set", "config_settings")
+_SETTINGS = ("set", "config_settings", "secret_variables")
 
 
 def report_text(status: Status, explanation: Explanation) -> str:
@@ -28,7 +29,8 @@ def report_text(status: Status, explanation: Explanation) -> str:
     folder = status.run.folder
     # As it was written, since an earlier release may have made the run.
     plan = files.read_json_if_sound(folder / "plan.json") or {}
-    redactor = Redactor(_user_settings(plan))
+    # Only the job's own file has the values that the plan hides, and a build may have printed them.
+    redactor = Redactor(_user_settings([plan, files.read_json_if_sound(folder / "job.json")]))
     sections = {
         "run": _aligned(_about_the_run(status)),
         "cause": _cause(explanation),
@@ -45,7 +47,7 @@ def report_text(status: Status, explanation: Explanation) -> str:
 
 
 def _user_settings(value: object) -> Iterator[tuple[str, str]]:
-    """Yield the name and value of each --set and -C, wherever the plan holds them."""
+    """Yield the name and value of each --set and -C, wherever `value` holds them."""
     if isinstance(value, list):
         for item in value:
             yield from _user_settings(item)

@@ -18,6 +18,7 @@ from orchestrator.runs.job_spec import job_spec, numbered
 from orchestrator.runs.packing import packed_payload
 from orchestrator.runs.template_values import leading_build, template_values
 from orchestrator.schedulers.choice import scheduler_named
+from orchestrator.secrecy import public_document
 
 _BUILD_TEMPLATES = ("job.sbatch.j2", "compile.sh.j2", "source.sh.j2", "setup.sh.j2", "modules.sh.j2")
 
@@ -131,15 +132,15 @@ class Scripts:
         module_files = {build.package.name: self.module_file(build) for build in with_cmake}
         fixes = known_fixes(self._home) if plan.to_compile else []
         typed_json.write(folder / "job.json", job_spec(plan, self.run_time_lines(), module_files, fixes))
+        files.make_private(folder / "job.json")  # The one file of a run that may hold a secret.
         shutil.copyfile(packed_payload(self._home, plan.env), folder / "payload")
 
     def write(self, folder: Path) -> None:
         plan = self._plan
         self.write_inputs(folder)
         without_texts = {"builds": {"__all__": {"package": {"project": {"source": {"texts"}}}}}}
-        files.write_json(
-            folder / "plan.json", plan.model_dump(mode="json", exclude_defaults=True, exclude=without_texts)
-        )
+        document = plan.model_dump(mode="json", exclude_defaults=True, exclude=without_texts)
+        files.write_json(folder / "plan.json", public_document(document))
         for stage in plan.stages:
             files.write_text(folder / f"{stage.name}.sbatch", self.job(stage))
         if plan.to_compile:

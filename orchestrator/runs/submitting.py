@@ -19,7 +19,7 @@ from orchestrator.payload.base import files, typed_json
 from orchestrator.payload.base.lock import Lock
 from orchestrator.payload.records.entry import make_shared_folder, share_like
 from orchestrator.payload.records.spec import Limits
-from orchestrator.runs import migration
+from orchestrator.runs import migration, private_requests
 from orchestrator.runs.folder import Run
 from orchestrator.runs.progress import read_progress
 from orchestrator.runs.scripts import Scripts
@@ -63,7 +63,9 @@ def launch(home: Home, plan: Plan) -> Run:
         packages=planned_packages(plan),
     )
     envs.remember(home, plan.env.layout)
+    private_requests.keep(home, plan)
     with files.replacing(run.folder) as draft:
+        draft.mkdir(mode=0o700)
         Scripts(home, plan, run.folder).write(draft)
         Run(draft).write(record)
         # A Slurm job is bounded by what it asks for.

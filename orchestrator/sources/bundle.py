@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import os
 import re
 import shutil
 import tarfile
@@ -16,6 +17,7 @@ from orchestrator.model.source import Source
 from orchestrator.payload.base import files
 from orchestrator.payload.base.wheels import stays_inside
 from orchestrator.sources import archives, git, selection, snapshot
+from orchestrator.sources.ignored import without_ignored_files
 from orchestrator.text import has_control_characters
 
 _CONTENTS = "hpcbuild-bundle.json"
@@ -36,6 +38,8 @@ def write_bundle(source: Source, wheels: list[Path], target: Path) -> None:
     contents = {"format": files.FORMAT, **recorded}
     with tempfile.TemporaryDirectory() as scratch, files.replacing(target) as draft:
         tree = Path(source.snapshot) if source.snapshot else _flattened(source, Path(scratch))
+        if source.snapshot and os.path.isdir(source.origin):
+            tree = without_ignored_files(tree, Path(source.origin), Path(scratch))
         with snapshot.reading(tree) as packed:
             if packed.has_private_files():
                 draft.touch(mode=0o600)

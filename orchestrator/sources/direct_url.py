@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 
 from orchestrator.payload.base import files
-from orchestrator.text import without_credentials
+from orchestrator.secrecy import public_text
 
 
 def of_commit(url: str, commit: str, ref: str | None, subdirectory: str) -> str:
@@ -34,10 +34,10 @@ def _text(origin: str, kind: str, details: object, subdirectory: str) -> str:
 
 
 def _as_url(origin: str) -> str:
-    """Return a path, a URL or git's `user@host:path` as a URL without credentials."""
+    """Return a path, a URL or git's `user@host:path` as a URL without secrets."""
     if origin.startswith("/"):
         return Path(origin).as_uri()
     if "://" not in origin:
         host, _, path = origin.partition(":")
         origin = f"ssh://{host}/{path.lstrip('/')}"
-    return without_credentials(origin).partition("#")[0]
+    return public_text(origin).partition("#")[0]

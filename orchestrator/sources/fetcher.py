@@ -16,6 +16,7 @@ from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.home import Home
 from orchestrator.model.source import Source
 from orchestrator.payload.base import files
+from orchestrator.secrecy import public_text
 from orchestrator.sources import archives, bundle, direct_url, git, metadata, selection, snapshot
 from orchestrator.sources.network import rewritten
 from orchestrator.sources.surrounding import surrounding
@@ -75,7 +76,7 @@ class Fetcher:
         if source.mirror is None:
             return source
         url = rewritten(self._network, self._url)
-        if self._network.clone == "direct" and without_credentials(url) != url:
+        if self._network.clone == "direct" and public_text(url) != url:
             raise InputError(
                 f"with `network.clone: direct` the job would need the password for {source.origin}",
                 fix="Set `clone: mirror` in your user.yaml, or use a git credential helper.",
@@ -115,7 +116,7 @@ class Fetcher:
         if known := self._cache.get("sources", key, max_age=float("inf")):
             return Source(**known)
         mirror.obtain(commit)
-        origin = without_credentials(self._url)
+        origin = public_text(self._url)
         fields = metadata.describe(
             lambda path: mirror.read(commit, path),
             mirror.names(commit),
@@ -280,7 +281,7 @@ class Fetcher:
         with tempfile.TemporaryDirectory() as scratch:
             index.download(url, Path(scratch, "download"))
             source = self._unpack(
-                Path(scratch, "download"), "the package index" if release else without_credentials(url)
+                Path(scratch, "download"), "the package index" if release else public_text(url)
             )
         if not release:
             return source

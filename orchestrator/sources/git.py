@@ -15,6 +15,7 @@ from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.model.source import Submodule
 from orchestrator.payload.base import files
 from orchestrator.payload.base.lock import Lock
+from orchestrator.secrecy import public_text
 from orchestrator.sources import network as net
 from orchestrator.sources.git_login import split_login
 from orchestrator.text import did_you_mean, has_control_characters, without_credentials
@@ -31,6 +32,8 @@ _NETWORK_FAULT = re.compile(
 _FETCH = ("-c", "fetch.unpackLimit=1", "fetch", "-q", "--no-tags", "--prune", "--update-shallow", "--")
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
 _OPTIONAL_ANSWER_SECONDS = 10
+_PROTOCOLS = {"file", "git", "http", "https", "ssh"}
+_UNSEEN = "hpcbuild"
 
 Tags = dict[str, str]
 """Object ids by ref, as `git ls-remote` lists them: an annotated tag's commit is under REF^{}."""
@@ -46,8 +49,11 @@ class _DamagedMirrorError(Exception):
     pass
 
 
-def run_git(*words: str | Path, env: Mapping[str, str] = os.environ, timeout: float = 3600) -> process.Result:
-    variables = dict(env)
+def run_git(
+    *words: str | Path, env: Mapping[str, str] | None = None, timeout: float = 3600
+) -> process.Result:
+    """Without `env`, which a command that asks a server gives, git reads only this machine's folders."""
+    variables = dict(env or {**os.environ, "GIT_ALLOW_PROTOCOL": "file"})
     for name in _REPOSITORY_VARIABLES:
         variables.pop(name, None)
     variables.update(
@@ -55,11 +61,12 @@ def run_git(*words: str | Path, env: Mapping[str, str] = os.environ, timeout: fl
         GIT_TERMINAL_PROMPT="0",
         GIT_LFS_SKIP_SMUDGE="1",
         GIT_LITERAL_PATHSPECS="1",
-        GIT_ALLOW_PROTOCOL="file:git:http:https:ssh",
+        GIT_PROTOCOL_FROM_USER="0",  # A submodule's URL is not the user's, and must start no helper program.
         GIT_HTTP_LOW_SPEED_LIMIT="100",
         GIT_HTTP_LOW_SPEED_TIME="60",
     )
     settings = ["-c", "gc.auto=0", "-c", "maintenance.auto=false"]
+    settings += ["-c", "protocol.file.allow=always", "-c", "protocol.ext.allow=never"]
     return process.run(["git", *settings, *words], env=variables, cwd="/", timeout=timeout)
 
 
@@ -67,6 +74,11 @@ def _ask_server(
     network: Network, command: Sequence[str | Path], url: str, refspecs: Sequence[str], timeout: float
 ) -> process.Result:
     env = net.environment(network)
+    if url.startswith("/"):
+        env["GIT_ALLOW_PROTOCOL"] = "file"  # The user's own folder, which is no server.
+    elif "GIT_ALLOW_PROTOCOL" in env:
+        allowed = set(env["GIT_ALLOW_PROTOCOL"].split(":")) & _PROTOCOLS
+        env["GIT_ALLOW_PROTOCOL"] = ":".join(sorted(allowed))
     answer = _ask_with_login(env, command, url, refspecs, timeout)
     if not answer.ok and (trusting := net.git_certificates(env, answer.stderr)):
         return _ask_with_login({**env, **trusting}, command, url, refspecs, timeout)
@@ -77,12 +89,31 @@ def _ask_with_login(
     env: Mapping[str, str], command: Sequence[str | Path], url: str, refspecs: Sequence[str], timeout: float
 ) -> process.Result:
     if login := split_login(url):
-        words = (*login.settings, *command, login.url, *refspecs)
-        answer = run_git(*words, env={**env, **login.variables}, timeout=timeout)
+        answer = _ask({**env, **login.variables}, (*login.settings, *command), login.url, refspecs, timeout)
         # What stands alone before the @ is a token, or else a name whose password the user's helper has.
         if login.has_password or "Authentication failed" not in answer.stderr:
             return answer
-    return run_git(*command, url, *refspecs, env=env, timeout=timeout)
+    return _ask(env, command, url, refspecs, timeout)
+
+
+def _ask(
+    env: Mapping[str, str], command: Sequence[str | Path], url: str, refspecs: Sequence[str], timeout: float
+) -> process.Result:
+    """Run the command. A URL that may hold a token goes in a variable, since all users can read command lines."""
+    if public_text(url) == url:
+        return run_git(*command, url, *refspecs, env=env, timeout=timeout)
+    variables = _with_settings(env, [(f"remote.{_UNSEEN}.url", url)])
+    if not run_git("ls-remote", "--get-url", _UNSEEN, env=variables).stdout.startswith("http"):
+        return run_git(*command, _UNSEEN, *refspecs, env=variables, timeout=timeout)
+    # git would put the URL on the command line of its HTTP helper. This one is given only the remote's name.
+    helper = [
+        (f"alias.remote-{_UNSEEN}", f"!git remote-http {_UNSEEN} #"),
+        (f"protocol.{_UNSEEN}.allow", "always"),
+    ]
+    variables = _with_settings(variables, helper)
+    if "GIT_ALLOW_PROTOCOL" in variables:
+        variables["GIT_ALLOW_PROTOCOL"] += f":{_UNSEEN}"  # The helper still holds the URL against the list.
+    return run_git(*command, f"{_UNSEEN}::origin", *refspecs, env=variables, timeout=timeout)
 
 
 def reach(url: str, network: Network, ask: Callable[[], process.Result]) -> str:
@@ -113,7 +144,11 @@ def reach(url: str, network: Network, ask: Callable[[], process.Result]) -> str:
 
 def environment_with(network: Network, settings: Sequence[tuple[str, str]]) -> dict[str, str]:
     """Return variables that give git these settings. They may hold a login, which a command line would show."""
-    variables = net.environment(network)
+    return _with_settings(net.environment(network), settings)
+
+
+def _with_settings(env: Mapping[str, str], settings: Sequence[tuple[str, str]]) -> dict[str, str]:
+    variables = dict(env)
     quoted = ["'" + f"{key}={value}".replace("'", "'\\''") + "'" for key, value in settings]
     variables["GIT_CONFIG_PARAMETERS"] = " ".join(
         [variables.get("GIT_CONFIG_PARAMETERS", ""), *quoted]
@@ -178,9 +213,10 @@ class Mirror:
         self.url = url
         self._folder = folder
         self._network = network
-        public = without_credentials(url).rstrip("/")
-        label = re.sub(r"\W+", "-", re.split("[/:]", public)[-1].removesuffix(".git"), flags=re.ASCII)[:40]
-        self.path = folder / f"{label}-{files.digest(public)[:10]}.git"
+        address = without_credentials(url).rstrip("/")
+        name = re.split("[/:]", public_text(address))[-1].removesuffix(".git")
+        label = re.sub(r"\W+", "-", name, flags=re.ASCII)[:40]
+        self.path = folder / f"{label}-{files.digest(address)[:10]}.git"
 
     def _git(self, *words: str) -> process.Result:
         return run_git("--git-dir", self.path, *words)
@@ -212,6 +248,7 @@ class Mirror:
                     if self._git("fsck", "--connectivity-only").ok and not any(self.path.rglob("*.lock")):
                         raise
             files.remove(self.path)
+            self.path.mkdir(mode=0o700)
             created = run_git("init", "-q", "--bare", "--template=", self.path)
             if not created.ok:
                 raise HpcbuildError(f"cannot create {self.path}: {created.complaint(1)}", cause="disk-full")
@@ -304,6 +341,7 @@ class Mirror:
         """Mark the mirror as used now. Pruning goes by this time."""
         with contextlib.suppress(OSError):
             os.utime(self.path)
+            files.make_private(self.path)  # Up to 0.1 mirrors were open.
 
     def names(self, commit: str) -> list[str]:
         """Return the paths of the files in `commit`, without those of its submodules."""

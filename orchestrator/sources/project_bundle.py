@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from orchestrator.errors import InputError
 from orchestrator.payload.base import files
+from orchestrator.secrecy import public_text
 from orchestrator.sources import archives, snapshot
 from orchestrator.sources.target import Location
 from orchestrator.text import without_credentials
@@ -29,12 +30,17 @@ class ProjectBundle(NamedTuple):
     """The name of each source's file, by `key_of`."""
 
     def source_for(self, location: Location) -> str | None:
-        name = self.sources.get(key_of(location))
+        # Up to 0.1 a key held the whole address.
+        whole = json.dumps([without_credentials(location.address), location.ref, location.subdirectory])
+        name = self.sources.get(key_of(location)) or self.sources.get(whole)
         return str(self.folder / name) if name else None
 
 
 def key_of(location: Location) -> str:
-    return json.dumps([without_credentials(location.address), location.ref, location.subdirectory])
+    address = without_credentials(location.address)
+    if public_text(address) != address:
+        address = files.digest(address)  # Two addresses can have one public form.
+    return json.dumps([address, location.ref, location.subdirectory])
 
 
 def write_project_bundle(bundle: ProjectBundle, target: Path) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 _BUILD_FILES = ("setup.py", "CMakeLists.txt")
 _CODE = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".inl")
 _MOST_LEVELS = 3
+_LONGEST_READ = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,11 @@ def surrounding(folder: Path) -> Surrounding:
 
 def _build_text(folder: Path) -> str:
     paths = [folder / name for name in _BUILD_FILES if os.access(folder / name, os.R_OK)]
-    return "\n".join(path.read_text("utf-8", "replace") for path in paths if path.is_file())
+    texts = []
+    for path in filter(Path.is_file, paths):
+        with open(path, encoding="utf-8", errors="replace") as stream:
+            texts.append(stream.read(_LONGEST_READ))
+    return "\n".join(texts)
 
 
 def _levels_up(text: str) -> int:

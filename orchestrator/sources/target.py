@@ -17,8 +17,9 @@ from orchestrator.config.request import Request, Wanted
 from orchestrator.errors import InputError
 from orchestrator.home import Home
 from orchestrator.payload.base.wheels import stays_inside
+from orchestrator.secrecy import public_text
 from orchestrator.sources import git, snapshot
-from orchestrator.text import SCP_STYLE, did_you_mean, has_control_characters, is_url, without_credentials
+from orchestrator.text import SCP_STYLE, did_you_mean, has_control_characters, is_url
 
 _SERVER = r"(?:https?|ssh|git)://(?:[^/?]*@)?(?:\w[\w.-]*|\[[\w:.]+\])(?::\d*)?"
 
@@ -35,9 +36,7 @@ class Location:
         """The package that the address suggests."""
         if self.kind == "index":
             return Requirement(self.address).name
-        address = (
-            self.address if self.kind == "path" else re.split("[#?]", without_credentials(self.address))[0]
-        )
+        address = self.address if self.kind == "path" else re.split("[#?]", public_text(self.address))[0]
         last = re.split("[/:]", address.rstrip("/"))[-1]
         for suffix in (*snapshot.SUFFIXES, ".git", ".bundle"):
             last = last.removesuffix(suffix)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import shlex
 import shutil
 import sys
 import tempfile
@@ -67,6 +68,7 @@ def run_pip(
         Path(guard, "sitecustomize.py").write_text(_NO_BUILDS)
         # The user's PYTHONPATH is no part of the env, so its packages meet no requirement.
         variables["PYTHONPATH"] = guard
+        words = _without_urls(words, variables, Path(guard, "urls.txt"))
         answer = process.run([*pip, *words, "--no-cache-dir", *where], env=variables, cwd="/", timeout=3600)
     if answer.ok:
         return answer.stdout
@@ -84,6 +86,25 @@ def run_pip(
     if offline:
         fix = "Make the bundle again with --python for this env."
     raise HpcbuildError(f"pip failed: {said}", fix=fix, cause="dependency-conflict")
+
+
+def _without_urls(words: Sequence[str | Path], variables: dict[str, str], file: Path) -> list[str | Path]:
+    """Move the URLs among pip's arguments to `variables` and `file`, since all users can read command lines."""
+    kept, lines = [], []
+    for word in words:
+        option, _, value = str(word).partition("=")
+        if not re.search(r"(?<!file)://", str(word)):
+            kept.append(word)
+        elif option == "--index-url":
+            variables["PIP_INDEX_URL"] = value  # In a file it would drop the user's extra indexes.
+        elif option.startswith("--"):
+            lines.append(f"{option} {shlex.quote(value)}\n")
+        else:
+            lines.append(f"{word}\n")
+    if lines:
+        file.write_text("".join(lines), "utf-8")
+        kept += ["-r", file]
+    return kept
 
 
 class Pin(NamedTuple):

@@ -31,6 +31,11 @@ def is_private(mode: int) -> bool:
     return not mode & 0o044
 
 
+def make_private(path: Path) -> None:
+    """Take all rights from the group and from others."""
+    path.chmod(path.stat().st_mode & 0o7700)
+
+
 def refresh(folder: Path) -> None:
     """Make this node see what other nodes have done in `folder`.
 
@@ -98,8 +103,8 @@ def write_text(path: Path, text: str, mode: int | None = None) -> None:
         os.fsync(stream.fileno())  # A full quota may show only here.
 
 
-def write_json(path: Path, record: Mapping[str, Any]) -> None:
-    write_text(path, json.dumps({"format": FORMAT, **record}, indent=1) + "\n")
+def write_json(path: Path, record: Mapping[str, Any], mode: int | None = None) -> None:
+    write_text(path, json.dumps({"format": FORMAT, **record}, indent=1) + "\n", mode)
 
 
 def read_json(path: Path) -> dict[str, Any] | None:

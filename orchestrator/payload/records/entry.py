@@ -51,6 +51,8 @@ class Provenance:
     """The index that the wheel came from, if it was not built here."""
     outline: str = ""
     """For an editable install: all that stays the same when only kernels are edited."""
+    private: bool = False
+    """Whether the build was given a secret. Its wheel may hold that, so no group gets to read the entry."""
     wheel: str = ""
     sha256: str = ""
     sizes: Dict[str, int] = field(default_factory=dict)
@@ -136,7 +138,7 @@ class Entry:
 def entries_in(folder: Path) -> list[Entry]:
     """Return one package's entries, the newest first."""
     files.refresh(folder)
-    found = filter(None, (Entry.read(path.parent) for path in folder.glob("[!.]*/entry.json")))
+    found = filter(None, map(Entry.read, folder.glob("[!.]*")))
     return sorted(found, key=lambda entry: -entry.record.built)
 
 
@@ -179,7 +181,8 @@ def publish(
     make_shared_folder(store, folder.parent)
     draft, damaged = files.aside(folder), files.aside(folder)
     try:
-        (draft / "checks").mkdir(parents=True)
+        draft.mkdir(mode=0o700 if record.private else 0o777)
+        (draft / "checks").mkdir()
         shutil.copyfile(wheel, draft / wheel.name)
         typed_json.write(draft / "inputs.json", observed)
         if patch:
@@ -198,8 +201,9 @@ def publish(
             built=time.time(),
         )
         typed_json.write(draft / "entry.json", record)
-        for path in [draft, *draft.rglob("*")]:
-            share_like(store, path)
+        if not record.private:
+            for path in [draft, *draft.rglob("*")]:
+                share_like(store, path)
         with Lock(folder.with_name(f".{folder.name}.lock")):
             if folder.exists():
                 files.rename(folder, damaged)

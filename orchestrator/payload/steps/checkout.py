@@ -36,10 +36,22 @@ def _restore_history(tree: Path, mirror: str, branch: str) -> None:
     """Make a snapshot a checkout with uncommitted changes again, since setup.py may ask git for a version."""
     clone = tree.with_name("history")
     options = ["--quiet", "--no-checkout", "--branch", branch]
-    subprocess.run(["git", "clone", *options, Path(mirror).as_uri(), str(clone)], check=True)
+    variables = {**os.environ, "GIT_ALLOW_PROTOCOL": "file"}  # The user's list is about servers.
+    subprocess.run(["git", "clone", *options, Path(mirror).as_uri(), str(clone)], env=variables, check=True)
     (clone / ".git").rename(tree / ".git")
     clone.rmdir()
     subprocess.run(["git", "-C", str(tree), "reset", "--quiet"], check=True)
+    _keep_submodules(tree)
+
+
+def _keep_submodules(tree: Path) -> None:
+    """Make a setup.py's `git submodule update` skip the submodules, whose files the snapshot has brought."""
+    git = ["git", "-C", str(tree), "config"]
+    listing = subprocess.run([*git, "-z", "--file", ".gitmodules", "--list"], capture_output=True).stdout
+    for setting in os.fsdecode(listing).split("\0"):
+        key, _, path = setting.partition("\n")
+        if key.endswith(".path") and any((tree / path).glob("*")):
+            subprocess.run([*git, key[: -len("path")] + "update", "none"], check=True)
 
 
 def _apply_patch(tree: Path, subdirectory: str, name: str, text: str) -> None:

@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from pip._internal.req import req_file
 
 from orchestrator.config.document import read_document
 from orchestrator.errors import InputError
 from orchestrator.model.findings import warning
 from orchestrator.resolving.install_files.listing import CondaSpec, Listed, Listing, shown
-from orchestrator.resolving.install_files.requirements import RequirementsReader
+from orchestrator.resolving.install_files.requirements import RequirementsReader, logical_lines
 from orchestrator.text import did_you_mean, has_control_characters
 
 _SPEC = re.compile(r"(?:\S+::)?(\w[\w.+-]*)(?![\w.+-])\s*((?:[\d=<>!~*\[].*)?)", re.ASCII)
@@ -44,7 +43,8 @@ def read_environment(file: Path, listing: Listing, reader: RequirementsReader) -
                 place = document.place((*path, "pip", number))
                 if not isinstance(line, (str, type(None))):
                     raise InputError(f"{place}: expected a requirement", fix="Put the line in quotes.")
-                reader.read_lines(file, [(place.line, text) for _, text in req_file.preprocess(line or "")])
+                lines = logical_lines(line or "", shown(file), place.line)
+                reader.read_lines(file, [(place.line, text) for _, text in lines])
         elif isinstance(item, str):
             add_spec(listing, item, str(document.place(path)))
         elif item is not None:

@@ -21,12 +21,14 @@ from pip._internal.req import req_file
 from orchestrator.errors import InputError
 from orchestrator.model.findings import mended
 from orchestrator.resolving.install_files.listing import Listed, Listing, is_package, shown
+from orchestrator.secrecy import note_variables_in
 from orchestrator.sources.target import absolute, names_a_file, split_extras
 from orchestrator.text import did_you_mean, has_control_characters, is_url
 
 _LARGEST_FILE = 4 << 20
 _LONGEST_LINE = 100_000
 _MOST_NESTED = 20
+_MANY_BLANKS = re.compile(r"\s{100,}")
 _VERSION_CONTROL = re.compile(r"(hg|svn|bzr)\+")
 
 
@@ -50,6 +52,20 @@ def read_text(file: Path, named_at: str = "") -> str:
     except (UnicodeError, LookupError) as error:
         line = error.object.count(b"\n", 0, error.start) + 1 if isinstance(error, UnicodeDecodeError) else 1
         raise InputError(f"{shown(file)}:{line}: not UTF-8 text", fix="Save the file as UTF-8.") from None
+
+
+def logical_lines(text: str, label: str, first_line: int = 1) -> Iterable[tuple[int, str]]:
+    """Return the numbered lines as pip sees them: joined, without comments, and with ${NAME} expanded."""
+    for number, line in enumerate(text.splitlines(), first_line):
+        if len(line) > _LONGEST_LINE:
+            raise InputError(
+                f"{label}:{number}: the line is too long", fix="Check that this is the right file."
+            )
+    note_variables_in(text)
+    # pip's search for comments takes quadratic time in a run of blanks, which may span continued lines.
+    lines = req_file.join_lines(enumerate(text.splitlines(), first_line))
+    shortened = ((number, _MANY_BLANKS.sub(" ", line)) for number, line in lines)
+    return req_file.expand_env_variables(req_file.ignore_comments(shortened))
 
 
 def parse_requirement(text: str, place: str, bases: Sequence[Path]) -> Listed:
@@ -156,7 +172,7 @@ class RequirementsReader:
         text = read_text(file, named_at)
         self._listing.files.append(file)
         self._open.append(real)
-        self.read_lines(file, req_file.preprocess(text), is_constraint)
+        self.read_lines(file, logical_lines(text, shown(file)), is_constraint)
         self._open.pop()
 
     def read_lines(self, file: Path, lines: Iterable[tuple[int, str]], is_constraint: bool = False) -> None:

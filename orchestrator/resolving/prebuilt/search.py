@@ -29,9 +29,9 @@ from orchestrator.planning.builds import plan_build, store_name
 from orchestrator.planning.compatibility import release, short
 from orchestrator.resolving.context import Context
 from orchestrator.resolving.prebuilt.inspection import Inspected, Inspector, UnfitError, has_cxx11_abi
+from orchestrator.secrecy import note_variables_in, public_text
 from orchestrator.sources.index import Index
 from orchestrator.sources.network import rewritten
-from orchestrator.text import without_credentials
 
 _MOST_DOWNLOADS = 3
 
@@ -91,7 +91,7 @@ class Search:
             self._findings.append(mended("variable-needed", found, "", "No prebuilt wheel is taken."))
             return None
         indexes = dict(self._indexes())
-        entry = self._from_store([without_credentials(address) for address in indexes])
+        entry = self._from_store([public_text(address) for address in indexes])
         for address, is_for_torch in indexes.items():
             entry = entry or self._from_index(address, is_for_torch)
         return entry
@@ -134,6 +134,7 @@ class Search:
                 cxx11abi=str(has_cxx11_abi(env.torch)).upper(),
             )
         for template in (*self._context.site.wheel_indexes, *self._guess.recipe.wheel_indexes):
+            note_variables_in(template)
             address = os.path.expandvars(os.path.expanduser(template))
             named = set(re.findall(r"\{(\w+)\}", address))
             if named <= set(fields):
@@ -162,7 +163,7 @@ class Search:
         return None
 
     def _from_index(self, address: str, is_for_torch: bool) -> Entry | None:
-        network, origin = self._context.site.network, without_credentials(address)
+        network, origin = self._context.site.network, public_text(address)
         try:
             index, place = Index(network), rewritten(network, address)
             urls = [place] if place.endswith(".whl") else index.wheels(place, self._inspector.name)
