@@ -3,31 +3,21 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterable
+from pathlib import Path
 
-# Names that span generations (rtx6000, titanx, tesla) are left out: a site file must say which is meant.
-_MODELS = {
-    30: "k10",
-    35: "k20 k20m k40 k40m k6000",
-    37: "k80",
-    50: "m10 k2200",
-    52: "m40 m60 m6000 gtx980 gtx980ti",
-    60: "p100 p100l gp100",
-    61: "p4 p40 p1000 p4000 p5000 p6000 gtx1070 gtx1080 gtx1080ti titanxp",
-    70: "v100 v100s v100l gv100 titanv volta",
-    75: "t4 t400 t1000 rtx2060 rtx2070 rtx2080 rtx2080ti rtx8000 titanrtx turing "
-    "quadrortx4000 quadrortx5000 quadrortx6000",
-    80: "a100 a30 a800",
-    86: "a40 a10 a10g a16 a2 a2000 a4000 a4500 a5000 a5500 a6000 rtx3060 rtx3070 rtx3080 rtx3090",
-    89: "l4 l20 l40 l40s rtx4060 rtx4070 rtx4080 rtx4090 "
-    "rtx2000ada rtx4000ada rtx4500ada rtx5000ada rtx5880ada rtx6000ada",
-    90: "h100 h200 gh200 h800 h20 hopper",
-    100: "b100 b200 gb200",
-    103: "b300 gb300",
-    120: "rtxpro4000 rtxpro4500 rtxpro5000 rtxpro6000 rtx5060 rtx5070 rtx5080 rtx5090",
-    121: "gb10",
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+COMPATIBILITY = tomllib.loads(Path(__file__).with_name("compatibility.toml").read_text("utf-8"))
+ARCHITECTURES: dict[str, int] = {
+    model: int(arch)
+    for arch, row in COMPATIBILITY["architectures"].items()
+    for model in row["models"].split()
 }
-ARCHITECTURES = {model: arch for arch, models in _MODELS.items() for model in models.split()}
 # Sites leave out "RTX" and "GTX", apart from where the number alone could be a CPU's or another GPU's.
 _SPELLINGS = {
     **{
@@ -46,12 +36,13 @@ _DECORATED = re.compile(
 )
 _FIRST_WITH_SUFFIX = {"a": 90, "f": 100}
 _PTX = "+PTX"
+_NUMBER = re.compile(r"((?:sm_?|compute_)?\d{1,2}\.?\d)([af]?)", re.ASCII)
 
 
 def find_model(name: str) -> str | None:
     """Return the model that a GRES type, feature or device name holds. There is no a10 in a100."""
     words = re.findall("[a-z0-9]+", name.lower())
-    for length in (3, 2, 1):
+    for length in (5, 4, 3, 2, 1):
         for start in range(len(words) - length + 1):
             if match := _DECORATED.fullmatch("".join(words[start : start + length])):
                 return _SPELLINGS[match[1]]
@@ -70,26 +61,39 @@ def parse_architecture(text: str) -> int:
 
 
 def parse_target(text: str) -> int | str:
-    """Return an architecture, or text like 90a, 100f or 86+PTX if it has a suffix."""
-    name, ptx = re.subn(r"\+ptx$", "", text.strip().lower())
-    suffixed = re.fullmatch(r"((?:sm_?|compute_)?\d{1,2}\.?\d)([af])", name, re.ASCII)
-    if not suffixed and not ptx:
-        return parse_architecture(text)
-    arch = parse_architecture(suffixed[1] if suffixed else name)
-    suffix = suffixed[2] if suffixed else ""
+    """Return an architecture, or text if there is more to it: 90a, 100f, 86+PTX, or a model like a100-80gb."""
+    name, has_ptx = re.subn(r"\+ptx$", "", text.strip().lower())
+    ptx = _PTX if has_ptx else ""
+    number = _NUMBER.fullmatch(name)
+    if number is None:
+        parse_architecture(name if ptx else text)
+        return "-".join(re.findall("[a-z0-9]+", name)) + ptx
+    arch, suffix = parse_architecture(number[1]), number[2]
     if suffix and arch < _FIRST_WITH_SUFFIX[suffix]:
         first = _FIRST_WITH_SUFFIX[suffix]
         raise ValueError(f"there is no sm_{arch}{suffix}; the suffix '{suffix}' starts with sm_{first}")
-    return f"{arch}{suffix}{_PTX if ptx else ''}"
+    return f"{arch}{suffix}{ptx}" if suffix or ptx else arch
+
+
+def model_in(target: int | str) -> str | None:
+    """Return the name of the GPU by which the target was given, if it was not given by its number."""
+    name = str(target).removesuffix(_PTX)
+    return None if _NUMBER.fullmatch(name) else name
 
 
 def number_of(target: int | str) -> int:
-    return int(str(target).removesuffix(_PTX).rstrip("af"))
+    model = model_in(target)
+    return parse_architecture(model) if model else int(str(target).removesuffix(_PTX).rstrip("af"))
+
+
+def suffixes_of(target: int | str) -> str:
+    """Return what follows the number or the model: a, f, +PTX, or nothing."""
+    return str(target).removeprefix(model_in(target) or str(number_of(target)))
 
 
 def target_for(arch: int, requested: Iterable[int | str]) -> str:
     """Return `arch` with the suffixes that were requested for it. `a` has all the features of `f`."""
-    asked = "".join(str(target) for target in requested if number_of(target) == arch)
+    asked = "".join(suffixes_of(target) for target in requested if number_of(target) == arch)
     suffix = next((suffix for suffix in "af" if suffix in asked), "")
     return f"{arch}{suffix}{_PTX if _PTX in asked else ''}"
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 
-from orchestrator.planning import compatibility
+from orchestrator.gpus import ARCHITECTURES, find_model
+from orchestrator.model.facts import Gpu
+from orchestrator.planning import compatibility, torch_releases
 
 Facts = Mapping[str, str]
 
@@ -14,13 +16,8 @@ _OPTIONAL = re.compile(r"\[\[(.*?)\]\]", re.DOTALL)
 _NAME = re.compile(r"\{(\w+)\}")
 # Facts end up in commands that people paste, and a log can hold anything.
 _HARMLESS = re.compile(r"[\w./+:@,= -]{1,200}")
-# GPU names, and the range of CUDA builds of torch that have code for them.
-_TORCH_BUILDS = [
-    (r"rtx 50\d0|\bg?b[23]00\b|blackwell", (12, 8), (99,)),
-    (r"\bg?h[12]00\b", (11, 7), (99,)),
-    (r"rtx [34]0\d0|rtx a\d|\b(a100|a10g?|a30|a40|l4|l40s?)\b", (11, 0), (99,)),
-    (r"\b[vp]100|gtx 10\d0|titan (v|xp)\b", (0,), (13, 0)),
-]
+# A log does not tell its CPU, and this one has the most builds of torch.
+_CPU = "x86_64"
 
 
 def fill(template: str, facts: Facts) -> str:
@@ -39,14 +36,20 @@ def _with_derived(facts: Facts) -> dict[str, str]:
     derived = dict(facts)
     if arch := re.sub(r"[^0-9]", "", facts.get("arch", ""))[:3]:
         derived.update(arch=arch, dotted_arch=f"{arch[:-1]}.{arch[-1]}")
-        derived["arch_index"] = "cu128" if int(arch) >= 100 else "cu126" if int(arch) >= 50 else "cu118"
+        if index := _torch_index(int(arch)):
+            derived["arch_index"] = index
     if cuda := _version(facts, "cuda"):
-        indexes = {11: "cu118", 12: "cu128" if cuda >= (12, 8) else "cu126", 13: "cu130"}
-        if cuda[0] in indexes:
-            derived["cuda_index"] = indexes[cuda[0]]
+        newest_arch = max(compatibility.architectures(".".join(map(str, cuda))))
+        index = _torch_index(newest_arch, cuda[0])
+        if index and index.startswith(f"cu{cuda[0]}") and cuda >= (11,):
+            derived["cuda_index"] = index
         if newest := _newest_gcc(cuda):
             derived.setdefault("max_gcc", str(newest))
     return derived
+
+
+def _torch_index(arch: int, cuda_major: int = 12) -> str | None:
+    return torch_releases.index_for(_CPU, [Gpu(name="", arch=arch)], cuda_major)
 
 
 def _newest_gcc(cuda: tuple[int, ...]) -> int | None:
@@ -74,9 +77,11 @@ def _gcc_predates_cxx17(facts: Facts) -> bool:
 
 
 def _torch_lacks_gpu(facts: Facts) -> bool:
-    torch, gpu = _version(facts, "torch_cuda"), facts.get("gpu", "").lower()
-    builds = next(((first, end) for name, first, end in _TORCH_BUILDS if re.search(name, gpu)), None)
-    return bool(torch) and builds is not None and not builds[0] <= torch < builds[1]
+    cuda, model = _version(facts, "torch_cuda"), find_model(facts.get("gpu", ""))
+    builds = [build for build in torch_releases.builds(_CPU) if compatibility.release(build.cuda) == cuda]
+    if not builds or model is None:
+        return False
+    return all(build.obstacle(Gpu(name=model, arch=ARCHITECTURES[model])) for build in builds)
 
 
 def _system_nvcc_is_older(facts: Facts) -> bool:

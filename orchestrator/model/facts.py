@@ -99,6 +99,8 @@ class Gpu(Model):
     arch: int
     queue: Optional[str] = None
     driver: Optional[str] = None
+    spelling: Optional[str] = None
+    """The site's own name for it, like a100_80gb."""
 
     def __str__(self) -> str:
         return self.name if self.name == f"sm_{self.arch}" else f"{self.name} (sm_{self.arch})"

@@ -7,6 +7,7 @@ from orchestrator.config.site import Queue, Site
 from orchestrator.config.values import Model
 from orchestrator.model.facts import Env, Gpu, Toolchain
 from orchestrator.model.package import Build
+from orchestrator.payload.records.devices import Device
 from orchestrator.payload.records.spec import Tools
 
 Step = Literal["compile", "collect", "check", "install"]
@@ -39,6 +40,8 @@ class Plan(Model):
     """None if no package has anything to compile."""
     tools: Optional[Tools] = None
     gpus: tuple[Gpu, ...] = ()
+    devices: tuple[Device, ...] = ()
+    """What a build sees when it asks torch: every kind of GPU, of which several may share an architecture."""
     builds: tuple[Build, ...]
     """Each comes after those that it needs."""
     stages: tuple[Stage, ...]

@@ -13,6 +13,7 @@ from orchestrator.model.package import Build, Package
 from orchestrator.model.plan import Plan, Stage
 from orchestrator.planning import notices, queues, sizing, stages, targets
 from orchestrator.planning.builds import plan_build
+from orchestrator.planning.devices import planned_devices
 from orchestrator.text import without_credentials
 
 
@@ -45,6 +46,7 @@ def make_plan(
         toolchain=facts.toolchain,
         tools=facts.tools,
         gpus=tuple(gpus),
+        devices=planned_devices(targets.offered_gpus(site, request, facts.cluster), request.arch),
         builds=tuple(builds),
         stages=tuple(jobs),
         check_on_gpu=check_on_gpu,

@@ -13,7 +13,7 @@ from orchestrator.model.facts import Cluster, Env, Facts, Gpu, Toolchain, TorchG
 from orchestrator.model.findings import Finding, error, warning
 from orchestrator.model.package import Project
 from orchestrator.model.source import Source
-from orchestrator.planning import compatibility
+from orchestrator.planning import compatibility, torch_releases
 from orchestrator.planning.conditions import holds
 from orchestrator.planning.queues import partitions_of, queues_with
 
@@ -30,7 +30,7 @@ def queue_gpus(site: Site, name: str, queue: Queue, cluster: Cluster) -> list[Gp
         label = gpu if gpu in site.architectures else f"sm_{arch}"
         if model:
             label = model.upper()
-        gpus.append(Gpu(name=label, arch=arch, queue=name, driver=queue.driver))
+        gpus.append(Gpu(name=label, arch=arch, queue=name, driver=queue.driver, spelling=gpu))
     return gpus
 
 
@@ -83,8 +83,7 @@ def wanted_gpus(offered: list[Gpu], requested: tuple[int, ...]) -> list[Gpu]:
 
 
 def torch_command(env: Env, gpus: list[Gpu]) -> str:
-    drivers = sorted((gpu.driver for gpu in gpus if gpu.driver), key=compatibility.release)
-    index = compatibility.torch_index([gpu.arch for gpu in gpus], drivers[0] if drivers else None)
+    index = torch_releases.index_for(env.cpu or "x86_64", gpus)
     if index is None:
         return "No current torch build suits both these GPUs and this driver; ask the cluster's staff."
     return (

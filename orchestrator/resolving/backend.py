@@ -52,5 +52,7 @@ def _run_question(context: Context, plan: Plan, variables: dict[str, str]) -> An
         raise HpcbuildError(
             refusal[2], fix="Make the patch again from this source, with `git diff`.", cause=refusal[1]
         )
+    if refusal := re.search(r"hpcbuild: error \[(gpu-not-decided)\]: (.*?)\. (.*)", done.stderr):
+        raise HpcbuildError(refusal[2], fix=f"{refusal[3]}.", cause=refusal[1])
     answer = typed_json.read_if_sound(folder / "answer.json", Answer)
     return answer if answer and done.ok else Answer(error=done.complaint())

@@ -18,6 +18,7 @@ from orchestrator.model.findings import Finding, error
 from orchestrator.model.package import Package, Project
 from orchestrator.payload.records.inputs import Surroundings
 from orchestrator.planning import targets
+from orchestrator.planning.devices import planned_devices
 from orchestrator.planning.toolchain import needs_of
 from orchestrator.probe.env import probe_machine, probe_torch_gpus
 from orchestrator.probe.probes import Probes
@@ -178,6 +179,9 @@ class Context:
             overlay_names=overlay_names(project),
             incoming={package.name: wheel_of(package) for package in needs},
             compiler=tools.cxx if tools and is_built_here else None,
+            devices=planned_devices(
+                targets.offered_gpus(self.site, self.request, self.cluster), self.request.arch
+            ),
         )
 
 

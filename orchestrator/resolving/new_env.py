@@ -50,8 +50,9 @@ def choose_env(
     pin = _given_pin(torch) if torch else _projects_pin(by_name.get("torch"), listing)
     if pin is None and finding.imports_torch(project):
         pin = _Pin("the project", "")
-    build = _best_build(pin, pythons, gpus) if pin else None
-    findings = _about_gpus(pin, build, gpus) if pin else []
+    cpu = probe_machine().cpu
+    build = _best_build(pin, pythons, gpus, cpu) if pin else None
+    findings = _about_gpus(pin, build, gpus, cpu) if pin else []
 
     possible = [series for series in _PYTHONS if build is None or series in build.pythons]
     suiting = [series for series in possible if series in pythons]
@@ -119,7 +120,7 @@ def _is_for_torch(option: str) -> bool:
     return "pytorch" in option and "/whl" in option
 
 
-def _best_build(pin: _Pin, pythons: Sequence[str], gpus: Sequence[Gpu]) -> TorchRelease | None:
+def _best_build(pin: _Pin, pythons: Sequence[str], gpus: Sequence[Gpu], cpu: str) -> TorchRelease | None:
     """Return the build that is closest to the pins and runs on most GPUs. None for a release that is not known."""
 
     def rank(build: TorchRelease) -> tuple[int, ...]:
@@ -128,24 +129,32 @@ def _best_build(pin: _Pin, pythons: Sequence[str], gpus: Sequence[Gpu]) -> Torch
             not set(pythons).isdisjoint(build.pythons),
             build.cuda == cuda,
             release(build.cuda)[0] == release(cuda)[0],
-            torch_releases.count_usable(build.cuda, gpus),
+            build.count_usable(gpus),
         )
 
-    return max(torch_releases.builds(pin.specifier), key=rank, default=None)
+    return max(torch_releases.builds(cpu, pin.specifier), key=rank, default=None)
 
 
-def _about_gpus(pin: _Pin, build: TorchRelease | None, gpus: Sequence[Gpu]) -> list[Finding]:
-    cuda = build.cuda if build else pin.cuda
-    obstacles = [text for gpu in gpus if cuda and (text := torch_releases.obstacle(cuda, gpu))]
-    if not obstacles:
+def _about_gpus(pin: _Pin, build: TorchRelease | None, gpus: Sequence[Gpu], cpu: str) -> list[Finding]:
+    version = max(re.findall(r"\d[\d.]*\d|\d", pin.specifier), key=release, default="0")
+    if build is None and (pin.cuda or torch_releases.is_newer_than_known(version)):
+        build = torch_releases.assumed_build(cpu, version, pin.cuda)
+    if build is None and torch_releases.builds("x86_64", pin.specifier):
+        found = f"{pin.place} asks for torch{pin.specifier}, of which no CUDA build for {cpu} is known"
+        return [error("torch-cpu-only", found, "", _other_torch(version, gpus, cpu))]
+    obstacles = list(filter(None, map(build.obstacle, gpus))) if build else []
+    if not build or not obstacles:
         return []
-    found = f"{pin.place} asks for {build or f'torch with CUDA {cuda}'}, which {', and '.join(obstacles)}"
-    other = torch_releases.nearest(build.version if build else "99", gpus)
-    fix = "No one torch runs on all these GPUs. Choose some with --arch."
-    if other:
-        fix = f"The nearest that runs on every GPU is {other}. Add: --torch {other.version}"
+    found = f"{pin.place} asks for {build}, which {', and '.join(obstacles)}"
     report = error if len(obstacles) == len(gpus) else warning
-    return [report("torch-lacks-gpu-arch", found, "", fix)]
+    return [report("torch-lacks-gpu-arch", found, "", _other_torch(build.version, gpus, cpu))]
+
+
+def _other_torch(version: str, gpus: Sequence[Gpu], cpu: str) -> str:
+    other = torch_releases.nearest(cpu, version, gpus)
+    if other is None:
+        return "No one torch runs on all these GPUs. Choose some with --arch."
+    return f"The nearest that runs on every GPU is {other}. Add: --torch {other.version}"
 
 
 def _for_pip(
@@ -161,7 +170,7 @@ def _for_pip(
         requirement = f"torch{pin.specifier}"
         tag = f"cu{pin.cuda.replace('.', '')}" if pin.cuda else None
         options += [f"--extra-index-url={rewritten(network, _PYTORCH_INDEX + tag)}"] if tag else []
-    elif build.is_default and probe_machine().cpu == "x86_64" and not any(map(_is_for_torch, options)):
+    elif build.is_on_index and not any(map(_is_for_torch, options)):
         requirement = f"torch=={build.version}"
     else:
         requirement = f"torch=={build.version}+{build.tag}"

@@ -166,6 +166,7 @@ def _build(
         imports_without_gpu=recipe.imports_without_gpu,
         compiles_at_run_time=recipe.compiles_at_run_time,
         targets=list(build.targets),
+        devices=[device for device in plan.devices if build.key and device.arch in build.key.archs],
         plain_compile=plan.request.plain_compile,
         editable_root=project.editable.root if project.editable else None,
     )

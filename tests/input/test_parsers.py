@@ -80,7 +80,7 @@ def test_an_ambiguous_gpu_is_not_guessed(text):
 
 
 def test_options_take_lists_as_torch_writes_them_but_not_empty_text():
-    assert request_from({"arch": ["8.0;8.6", "h100,l4"]}).arch == (80, 86, 90, 89)
+    assert request_from({"arch": ["8.0;8.6", "h100,l4"]}).archs == (80, 86, 90, 89)
     with pytest.raises(InputError, match="--env is empty"):
         request_from({"env": ""})
 

@@ -8,7 +8,8 @@ import pytest
 
 from orchestrator.config.site import Network
 from orchestrator.errors import InputError
-from orchestrator.model.facts import Gpu
+from orchestrator.model.facts import Gpu, Machine
+from orchestrator.planning import torch_releases
 from orchestrator.resolving.install_files.listing import Listing
 from orchestrator.resolving.install_files.reading import read_install_files
 from orchestrator.resolving.new_env import choose_env
@@ -18,6 +19,7 @@ from tests.papers import lookalikes
 from tests.papers.lookalikes import write
 
 A100, H100 = Gpu(name="A100", arch=80), Gpu(name="H100", arch=90)
+V100 = Gpu(name="V100", arch=70)
 SPLATTING = "dependencies: [python=3.7.13, pytorch=1.12.1, cudatoolkit=11.6, plyfile, gcc=9]"
 
 
@@ -57,6 +59,35 @@ def test_the_newest_torch_that_the_driver_runs_is_taken_where_none_is_pinned(cho
     new, findings = choose("torch\ntorchvision", [Gpu(name="A100", arch=80, driver="535.104")])
     assert (new.interpreter, findings) == ("python3.11", [])
     assert new.torch[0].endswith("+cu126") and new.torch[1] == "torchvision"
+
+
+def test_a_v100_gets_a_torch_with_code_for_it(choose):
+    assert choose("torch==2.10.0", [V100])[0].torch == ("torch==2.10.0",)
+    assert choose("torch==2.11.0", [V100])[0].torch == ("torch==2.11.0+cu126",)
+    (finding,) = choose("torch==2.11.0+cu128", [V100])[1]
+    assert finding.level == "error" and "has no code for V100" in finding.found
+    assert torch_releases.index_for("x86_64", [V100]) == "cu126"
+
+
+@pytest.mark.parametrize("pin", ["==2.16.0", ">=2.16", "==2.16.*", "==2.16.0+cu134", "==2.14.7"])
+def test_a_torch_that_is_newer_than_the_table_is_checked_too(choose, pin):
+    (finding,) = choose(f"torch{pin}", [V100])[1]
+    assert finding.level == "error" and "has no code for V100" in finding.found
+    assert finding.fix.endswith("--torch 2.14.1")
+    (finding,) = choose(f"torch{pin}", [Gpu(name="A100", arch=80, driver="535.104")])[1]
+    assert "needs a newer driver" in finding.found
+    assert choose(f"torch{pin}", [A100])[1] == []
+
+
+def test_only_wheels_that_exist_are_asked_for_on_aarch64(choose, monkeypatch):
+    machine = Machine(cpu="aarch64", glibc="2.34")
+    monkeypatch.setattr("orchestrator.resolving.new_env.probe_machine", lambda: machine)
+    wanted = {"2.6.0": "2.6.0+cu126", "2.7.1": "2.7.1+cu128", "2.8.0": "2.8.0+cu129", "2.14.1": "2.14.1"}
+    for version, build in wanted.items():
+        new, findings = choose(f"torch=={version}", [H100])
+        assert (new.torch, findings) == ((f"torch=={build}",), [])
+    (finding,) = choose("torch==2.1.2", [H100])[1]
+    assert finding.level == "error" and "aarch64" in finding.found and finding.fix.endswith("--torch 2.6.0")
 
 
 def test_an_existing_folder_and_a_bad_version_are_refused(choose):

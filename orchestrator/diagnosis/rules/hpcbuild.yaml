@@ -89,6 +89,11 @@ causes:
     summary: A `--patch` file does not fit this source.
     fix: Make it again with `git diff`, or build the `--ref` that it was made for. Leave it out if the source has the change.
 
+  gpu-not-decided:
+    own: true
+    summary: The build depends on a property of one GPU, and the planned GPUs differ in it, or it is not known for them.
+    fix: Name one model with `--arch`, like `--arch a40` or `--arch a100-80gb`. Give each other model an env of its own.
+
   variable-needed:
     own: true
     summary: The build reads an exported variable. Its value is never stored, so `sync` cannot repeat the build.

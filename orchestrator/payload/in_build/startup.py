@@ -34,7 +34,7 @@ def start(work: str) -> None:
         cuda = getattr(sys.modules[name], "cuda", None) if name == "torch" and not is_answered else None
         if cuda and targets:
             is_answered = True
-            planned_gpus.answer_from_plan(cuda, [target.number for target in targets])
+            planned_gpus.answer_from_plan(cuda, settings)
         if name == "torch" and settings.nvcc:
             fixed_paths.restore_cuda_home(settings)
             planned_gpus.accept_any_arch_list(targets)

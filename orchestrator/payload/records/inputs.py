@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Dict, Iterable, List, Mapping, Optional, Sequence
 
 from ..base import environment, files, slurm, wheels
+from .devices import Device, not_covered
 
 # The version of glibc, GCC or the toolkit stands for the files in these folders.
 SYSTEM_FOLDERS = (
@@ -119,6 +120,8 @@ class Observed:
     """Set if it asked git."""
     native_cpu: Optional[str] = None
     """Set if it compiled with -march=native."""
+    devices: List[Device] = field(default_factory=list)
+    """The planned GPUs with the properties that it read, if it read any."""
 
 
 @dataclass(frozen=True)
@@ -138,6 +141,7 @@ class Surroundings:
     """The run's other wheels that the build sees, by name. None for one that is yet to be built."""
     compiler: str | None = None
     """Set only on the machine that would compile."""
+    devices: Sequence[Device] = ()
 
     def counts(self, variable: str) -> bool:
         """Return whether the user's value of `variable` can be an input."""
@@ -285,6 +289,7 @@ def differences(observed: Observed, now: Surroundings) -> list[str]:
         changed += [f"the {kind} {name}" for name in _found_otherwise(kind, observed, now)]
     if observed.history not in (None, now.history):
         changed.append("the git history or its tags")
+    changed += [f"the GPU ({device.name})" for device in not_covered(observed.devices, now.devices)]
     if observed.native_cpu and observed.native_cpu != now.native_cpu():
         changed.append("the CPU that -march=native stands for")
     return [f"{what} changed" for what in changed]

@@ -67,6 +67,7 @@ class Job:
             overlay_names=build.overlay_names,
             incoming={environment.canonical(package.name): str(self.wheel(package)) for package in needed},
             compiler=tools.cxx if tools else None,
+            devices=build.devices,
         )
 
     def entry(self, package: PackageSpec) -> Entry | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Dict, List, Optional
 
+from .devices import Device
 from .entry import Check, Provenance
 from .fixes import Fix
 from .inputs import Key
@@ -108,6 +109,8 @@ class BuildSpec:
     compiles_at_run_time: bool
     targets: List[str] = field(default_factory=list)
     """The provenance's architectures with their suffixes, like 86, 90a or 86+PTX."""
+    devices: List[Device] = field(default_factory=list)
+    """The kinds of GPU that have those architectures."""
     plain_compile: bool = False
     """Compile every file as written, with no shortcut."""
     editable_root: Optional[str] = None

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import email.parser
 import os
 import re
 import subprocess
 import sys
+import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Mapping, Sequence
+from typing import Any, Iterator, Mapping, Sequence
 
 import pyproject_hooks
 
-from ..in_build import protection
-from ..records import events
+from ..in_build import planned_gpus, protection
+from ..records import devices, events
 from ..records.settings import Settings
 from ..records.spec import Answer, BuildSpec, Download
-from . import checkout
+from . import checkout, gpu_answers
 
 
 class BackendError(Exception):
@@ -68,9 +70,35 @@ class Backend:
     def build_wheel(self, folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            return folder / self._hooks.build_wheel(str(folder), self._config)
+            with self._valid_for_all_gpus():
+                return folder / self._hooks.build_wheel(str(folder), self._config)
         except pyproject_hooks.BackendUnavailable as error:
             raise BackendError(error.traceback or str(error)) from None
+
+    @contextlib.contextmanager
+    def _valid_for_all_gpus(self) -> Iterator[None]:
+        """Refuse the hook that is called meanwhile if it depends on which planned GPU it asks."""
+        earlier = events.read([self._settings.log])
+        try:
+            yield
+        finally:
+            seen = self._events_since(earlier)
+            gpu_answers.require_known(seen)
+        gpu_answers.require_valid_for_all(planned_gpus.devices_of(self._settings), seen, self._run_setup_for)
+
+    def _run_setup_for(self, first_device: int) -> dict[str, list[Any]]:
+        earlier = events.read([self._settings.log])
+        os.environ[devices.FIRST_VARIABLE] = str(first_device)
+        with tempfile.TemporaryDirectory() as folder, contextlib.suppress(BackendError):
+            self._with_metadata(Answer(), Path(folder, "metadata"))
+        del os.environ[devices.FIRST_VARIABLE]
+        return self._events_since(earlier)
+
+    def _events_since(self, earlier: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
+        seen = events.read([self._settings.log])
+        for kind, values in earlier.items():
+            del seen[kind][: len(values)]
+        return seen
 
     def ask(self, folder: Path) -> Answer:
         """Learn what the package needs. If it has nothing to compile, also build its wheel in `folder`."""
@@ -79,7 +107,8 @@ class Backend:
             # For setuptools the plug-in reports this, which saves a run of setup.py.
             if not self._build.backend.startswith("setuptools."):
                 answer = Answer(build_requires=list(self._hooks.get_requires_for_build_wheel(self._config)))
-            answer = self._with_metadata(answer, folder)
+            with self._valid_for_all_gpus():
+                answer = self._with_metadata(answer, folder)
             seen = events.read([self._settings.log])
             if not seen["compiler"] and not any(seen["has-extensions"]):
                 answer = replace(answer, wheel=str(self.build_wheel(folder)))

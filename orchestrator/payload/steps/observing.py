@@ -43,6 +43,9 @@ def observed_inputs(seen: Mapping[str, list[Any]], now: Surroundings, overlay: s
         observed.searches[kind] = search
     if seen["history"]:
         observed.history = now.history
+    if seen["gpu-property"]:
+        names = {name for name, _ in seen["gpu-property"]}
+        observed.devices = [device.with_only(names) for device in now.devices]
     if seen["native"]:
         observed.native_cpu = now.native_cpu()
     return observed

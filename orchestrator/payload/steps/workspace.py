@@ -14,7 +14,7 @@ from pathlib import Path
 from ..base import environment, files, startup_hook, typed_json
 from ..install.staging import stage
 from ..launcher.shortcuts import ways
-from ..records import events
+from ..records import devices, events
 from ..records.fixes import Fixes
 from ..records.job import Job
 from ..records.settings import FIXES, Settings
@@ -49,6 +49,7 @@ def prepare(job: Job, package: PackageSpec, work: Path, may_compile: bool) -> in
     _register_setuptools_hook(work / "hook")
     _watch_git(work, log)
     typed_json.write(work / FIXES, Fixes(spec.fixes))
+    typed_json.write(work / devices.FILE, devices.Devices(build.devices))
     if spec.tools:
         toolkit.assemble(work, spec.tools, payload)
         shortcuts = [sys.executable, "-I", "-S", str(payload), "shortcuts", str(work)]
@@ -159,6 +160,7 @@ def _register_setuptools_hook(folder: Path) -> None:
         "[setuptools.finalize_distribution_options]\n"
         f"hpcbuild = {startup_hook.PACKAGE}.in_build.setuptools_hook:install\n"
         f"hpcbuild-sources = {startup_hook.PACKAGE}.in_build.missing_sources:install\n"
+        f"hpcbuild-gpus = {startup_hook.PACKAGE}.in_build.planned_gpus:note_setup\n"
     )
 
 

@@ -17,6 +17,7 @@ from orchestrator import __version__
 from orchestrator.config.recipe import Recipe
 from orchestrator.config.request import Request
 from orchestrator.errors import HpcbuildError
+from orchestrator.gpus import suffixes_of
 from orchestrator.home import SHIPPED
 from orchestrator.model.findings import Finding, has_error, mended, routine
 from orchestrator.model.package import Package, Prebuilt, Project, StoredWheel
@@ -44,7 +45,7 @@ def has_own_settings(request: Request, recipe: Recipe) -> bool:
         request.has_build_settings
         or request.plain_compile
         or request.stack
-        or not all(str(arch).isdecimal() for arch in request.arch)
+        or any(map(suffixes_of, request.arch))
         or (is_own_recipe and in_recipe)
         or (recipe.cmake and request.cmake)
     )
