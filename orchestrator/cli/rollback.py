@@ -15,6 +15,9 @@ def rollback(
         typer.Argument(help="Undo the last install of this package, with all that came with it."),
     ] = None,
     env: EnvOption = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Even if a package that was installed later needs what goes.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Undo the last install: remove all its packages, and put back what they replaced."""
@@ -23,7 +26,7 @@ def rollback(
     from orchestrator.payload.base.environment import canonical
     from orchestrator.payload.install import backups, changes
     from orchestrator.probe.env import find_python
-    from orchestrator.store import envs
+    from orchestrator.store import dependents, envs
 
     home, output = Home.from_environment(), Output(as_json)
     prefix = find_python(env).parent.parent.resolve()
@@ -31,7 +34,21 @@ def rollback(
         package = recipe.package
     for backup in backups.readable(prefix, package)[-1:]:
         envs.remember(home, backup.layout)  # So that a rollback cut short is found again.
-    done = changes.rollback(prefix, package, warn)
+
+    def approve(backup: backups.Backup, leaving: list[str]) -> None:
+        broken = dependents.broken_by_rollback(backup, leaving)
+        new = [each for each in broken if each.is_new]
+        if new and not force:
+            names = ", ".join(sorted({each.package for each in new}))
+            raise HpcbuildError(
+                f"the rollback would break what was installed later: {'; '.join(map(str, new))}",
+                fix=f"Roll back or uninstall {names} first, or add --force.",
+                cause="dependency-conflict",
+            )
+        for each in broken:
+            warn(f"{each}, which the env lacks after this rollback")
+
+    done = changes.rollback(prefix, package, warn, approve)
     if done is None:
         raise HpcbuildError(
             f"there is no install of {package or 'any package'} by hpcbuild to take back in {prefix}",

@@ -100,8 +100,14 @@ def recover_all(home: Home, say: Callable[[str], None]) -> None:
 
 def recover(prefix: Path, say: Callable[[str], None], patience: float = 0) -> None:
     try:
-        if transaction.recover(prefix, patience, on_wait=say):
-            say(f"a change to {prefix} had been cut short; the env is back as it was")
+        undone = transaction.recover(prefix, patience, on_wait=say)
+        if undone:
+            message = f"a change to {prefix} had been cut short; the env is back as it was"
+            if undone.reinstalled:
+                message += f", apart from {', '.join(undone.reinstalled)}, which you have installed since"
+            if undone.kept:
+                message += f". Old files whose place was taken are in {undone.kept}"
+            say(message)
     except LockBusyError:
         pass  # Its owner is alive, and at work.
     except (OSError, files.DamagedFileError) as error:

@@ -63,7 +63,8 @@ def contents(top: Path) -> Iterator[Path]:
     except FileNotFoundError:
         return
     except OSError:
-        yield top
+        if top.name != "__pycache__":  # A colleague's may be closed.
+            yield top
         return
     for child in children:
         is_byte_code = top.name == "__pycache__" and child.suffix == ".pyc"

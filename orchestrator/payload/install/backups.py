@@ -37,6 +37,8 @@ class BackupRecord:
     """How hpcbuild 0.1 counted: with byte code."""
     time: float = 0
     files_besides_caches: Optional[int] = None
+    lists_shared_files: bool = False
+    """Earlier releases left a file out of a package's RECORD if another package had brought the same."""
 
 
 @dataclass(frozen=True)

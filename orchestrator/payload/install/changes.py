@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import filecmp
 import json
 import os
+import shutil
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -68,8 +70,23 @@ def install(layout: Layout, incoming: list[Incoming], on_wait: OnWait = print) -
         if arriving:
             _plan_swap(change, layout, arriving)
         change.commit()
-        change.retire([backup.folder for backup in backups.expired(Path(layout.prefix))])
+        _retire_expired_backups(change, Path(layout.prefix), on_wait)
     return arrivals
+
+
+def _retire_expired_backups(change: Transaction, prefix: Path, say: OnWait) -> None:
+    expired = []
+    for backup in backups.expired(prefix):
+        with contextlib.suppress(OSError):  # The change is made. A backup whose edits cannot be kept stays.
+            _keep_edits(change, backup.folder / "files", say)
+            expired.append(backup.folder)
+    change.retire(expired)
+
+
+def _keep_edits(change: Transaction, tree: Path, say: OnWait) -> None:
+    saved = change.keep_edits(tree)
+    if saved:
+        say(f"replaced files that may hold your edits are kept: {os.path.commonpath(saved)}")
 
 
 def _with_identity(incoming: Incoming) -> tuple[Incoming, str, str]:
@@ -113,17 +130,28 @@ def _renew_record(change: Transaction, layout: Layout, record: InstallRecord, co
 def _plan_swap(change: Transaction, layout: Layout, arriving: list[tuple[Incoming, Arrival]]) -> None:
     backup, tree = change.scratch / "backup", change.scratch / "new"
     (backup / "files").mkdir(parents=True)
-    leaving = installed.owned_paths(layout, *(arrival.name for _, arrival in arriving))
+    names = [arrival.name for _, arrival in arriving]
+    leaving = installed.owned_paths(layout, *names)
     change.take_out(leaving, backup / "files")
+    for path in installed.shared_files(layout, *names):  # Their other owners may be gone by the rollback.
+        copy = backup / "files" / path.relative_to(layout.prefix)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(path, copy, follow_symlinks=False)
+    of_packages: set[Path] = set()
 
-    def shared_with_another(file: Path, place: Path) -> bool:
+    def stays_anothers(file: Path, place: Path) -> bool:
+        """A file that another package ships too is listed by both, so that it stays as long as either does."""
         if change.will_be_free(place) or not place.is_file():
             return False
-        return installed.is_stray(place) or filecmp.cmp(file, place, shallow=False)
+        if installed.is_stray(place):
+            return True
+        if not of_packages:
+            of_packages.update(installed.files_of_all(layout))
+        return place not in of_packages and filecmp.cmp(file, place, shallow=False)
 
     replacements, added = [], []
     for each, arrival in arriving:
-        stage(each.wheel, layout, tree, _metadata_files(each), shared_with_another)
+        stage(each.wheel, layout, tree, _metadata_files(each), stays_anothers)
         if each.requested or arrival.replaced:
             previous = installed.install_record(layout, arrival.name)
             replacements.append(
@@ -136,7 +164,12 @@ def _plan_swap(change: Transaction, layout: Layout, arriving: list[tuple[Incomin
             os.fsync(stream.fileno())
     change.bring_in(tree)
     record = BackupRecord(
-        replacements, sorted(added), layout, time=time.time(), files_besides_caches=_count_files(leaving)
+        replacements,
+        sorted(added),
+        layout,
+        time=time.time(),
+        files_besides_caches=_count_files(leaving),
+        lists_shared_files=True,
     )
     typed_json.write(backup / "backup.json", record)
     change.move(backup, backups.next_folder(Path(layout.prefix)))
@@ -167,8 +200,16 @@ def rolled_back_keys(prefix: Path) -> list[str]:
     return list((files.read_json_if_sound(prefix / FOLDER / "rolled-back.json") or {}).get("keys", []))
 
 
-def rollback(prefix: Path, package: str | None, on_wait: OnWait = print) -> RolledBack | None:
-    """Undo the last change, or the last one that installed `package`. Returns None if there is none."""
+def rollback(
+    prefix: Path,
+    package: str | None,
+    on_wait: OnWait = print,
+    approve: Callable[[Backup, list[str]], None] = lambda backup, leaving: None,
+) -> RolledBack | None:
+    """Undo the last change, or the last one that installed `package`. Returns None if there is none.
+
+    `approve` is given the backup and the names of the packages that would go, and may raise.
+    """
     files.refresh(prefix)
     if not (prefix / FOLDER).is_dir():
         return None
@@ -182,14 +223,17 @@ def rollback(prefix: Path, package: str | None, on_wait: OnWait = print) -> Roll
                 message = f"something else has replaced {each.package} since hpcbuild installed it"
                 raise StepError("install-conflict", message)
         unneeded = _unneeded_dependencies(backup)
+        approve(backup, [*backup.names, *unneeded])
         discarded = change.scratch / "discarded"
         discarded.mkdir()
-        change.take_out(installed.owned_paths(layout, *backup.names, *unneeded), discarded)
+        staying = _perhaps_shared(backup, [*backup.names, *unneeded])
+        change.take_out(installed.owned_paths(layout, *backup.names, *unneeded, staying=staying), discarded)
         change.bring_in(backup.folder / "files")
         change.move(backup.folder, change.scratch / "spent")
         # Kept until the next rollback: on NFS, deleting a library kills its users on other nodes.
         kept, formerly_kept = prefix / FOLDER / "discarded", change.scratch / "formerly-discarded"
         if kept.exists():
+            _keep_edits(change, kept, on_wait)
             change.move(kept, formerly_kept)
         change.move(discarded, kept)
         keys = [*rolled_back_keys(prefix)[-99:], *(each.installed.key for each in removed if each.installed)]
@@ -198,6 +242,20 @@ def rollback(prefix: Path, package: str | None, on_wait: OnWait = print) -> Roll
         change.commit()
         change.retire([formerly_kept])
     return RolledBack(removed, unneeded)
+
+
+def _perhaps_shared(backup: Backup, leaving: list[str]) -> set[Path]:
+    """Return each `__init__.py` that a package which an earlier release installed later may have shipped too."""
+    layout, folders = backup.layout, set()
+    for later in backups.readable(Path(layout.prefix)):
+        if later.folder > backup.folder and not later.record.lists_shared_files:
+            for name in {*later.names, *map(canonical, later.record.added)} - set(leaving):
+                for copy in installed.copies(layout, name):
+                    folders |= {folder for path in installed.listed(copy) for folder in path.parents}
+    inside = [folder / "__init__.py" for folder in folders if Path(layout.site_packages) in folder.parents]
+    return {
+        path for path in inside if not (backup.folder / "files" / path.relative_to(layout.prefix)).exists()
+    }
 
 
 def _is_as_installed(layout: Layout, replacement: Replacement) -> bool:

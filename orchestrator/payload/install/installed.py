@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import base64
 import csv
 import os
 import re
 import shlex
 from pathlib import Path
+from typing import Iterable
 
-from ..base import files, typed_json
+from ..base import files, ownership, typed_json
 from ..base.environment import canonical
 from ..base.failure import StepError
 from ..records.spec import INSTALL_RECORD, InstallRecord, Layout
 from . import rights
 
+KEPT = "kept"
+"""The folder in ENV/.hpcbuild for files that have left the env and may be the user's. Nothing empties it."""
 _METADATA = re.compile(r"(.+?)(?:-\d[^-]*(?:-.*)?)?\.(?:dist-info|egg-info|egg|egg-link)")
 _STRAY = re.compile(
     r".*/site-packages/((tests?|docs?|examples|benchmarks)/.*|conftest\.py|(README|LICENSE)(\.(md|rst|txt))?)"
@@ -25,12 +29,17 @@ def is_stray(path: Path) -> bool:
     return _STRAY.fullmatch(str(path)) is not None
 
 
+def name_of(copy: Path) -> str:
+    """Return the canonical name of the package whose metadata this is, or "" if it is something else."""
+    match = _METADATA.fullmatch(copy.name)
+    return canonical(match[1]) if match else ""
+
+
 def copies(layout: Layout, package: str) -> list[Path]:
     """Return the package's metadata folders. A damaged env may have several."""
     site = Path(layout.site_packages)
-    names = sorted(os.listdir(site)) if site.is_dir() else []
-    found = ((name, _METADATA.fullmatch(name)) for name in names)
-    return [site / name for name, match in found if match and canonical(match[1]) == canonical(package)]
+    children = sorted(site.iterdir()) if site.is_dir() else []
+    return [child for child in children if name_of(child) == canonical(package)]
 
 
 def install_record(layout: Layout, package: str) -> InstallRecord | None:
@@ -95,12 +104,18 @@ def _rows(copy: Path) -> list[list[str]]:
         return []
 
 
+def listed(copy: Path, site: Path | None = None) -> set[Path]:
+    """Return the paths that the metadata lists. `site` is where it was installed, if it has been moved since."""
+    site = site or copy.parent
+    names = [site / row[0] for row in _rows(copy)]
+    names += [site / copy.name / line for line in _text(copy / "installed-files.txt").splitlines() if line]
+    return {Path(os.path.normpath(name)) for name in names}
+
+
 def _recorded(layout: Layout, copy: Path) -> set[Path]:
     if copy.suffix == ".egg":
         return {copy}
-    names = [copy.parent / row[0] for row in _rows(copy)]
-    names += [copy / line for line in _text(copy / "installed-files.txt").splitlines() if line]
-    paths = {Path(os.path.normpath(name)) for name in names}
+    paths = listed(copy)
     paths = {path for path in paths if Path(layout.prefix) in path.parents}
     files.refresh_ways_to(paths, Path(layout.prefix))
     paths = {path for path in paths if os.path.islink(path) or not os.path.isdir(path)}
@@ -108,11 +123,29 @@ def _recorded(layout: Layout, copy: Path) -> set[Path]:
 
 
 def files_of_all(layout: Layout) -> set[Path]:
-    """Return the files that the env's packages list."""
-    listed = set()
-    for copy in Path(layout.site_packages).glob("*.dist-info"):
-        listed |= _recorded(layout, copy) - {copy}
-    return listed
+    """Return the files of the env that its packages list."""
+    paths = {path for copy in Path(layout.site_packages).glob("*-info") for path in listed(copy)}
+    return {path for path in paths if str(path).startswith(layout.prefix + os.sep)}
+
+
+def as_installed(tree: Path) -> ownership.Inventory:
+    """Return the inventory of those files in `tree`, which mirrors an env, that still are what RECORD says."""
+    intact: list[Path] = []
+    for copy in tree.glob("lib*/python*/site-packages/*.dist-info"):
+        for name, checksum, _ in (row for row in _rows(copy) if len(row) == 3):
+            path = Path(os.path.normpath(copy.parent / name))
+            # Installers list what they write themselves, and byte code, without a checksum.
+            is_the_installers = not checksum and (path.parent == copy or path.suffix == ".pyc")
+            if tree in path.parents and (is_the_installers or _has_checksum(path, checksum)):
+                intact.append(path)
+    return ownership.take(tree, intact, checksums=False)
+
+
+def _has_checksum(path: Path, recorded: str) -> bool:
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return False
+    digest = base64.urlsafe_b64encode(bytes.fromhex(files.sha256(path))).decode()
+    return recorded.rstrip("=") == "sha256=" + digest.rstrip("=")
 
 
 def closed_folders(layout: Layout, package: str) -> list[Path]:
@@ -134,10 +167,18 @@ def is_whole(layout: Layout, package: str) -> bool:
     return True
 
 
-def owned_paths(layout: Layout, *packages: str) -> list[Path]:
+def shared_files(layout: Layout, *packages: str) -> list[Path]:
+    """Return the files of the packages that another package lists too."""
+    metadata = [copy for package in packages for copy in copies(layout, package)]
+    recorded = {path for copy in metadata for path in _recorded(layout, copy) if os.path.lexists(path)}
+    shared = recorded & _listed_by_others(layout, metadata, {path.name for path in recorded})
+    return sorted(path for path in shared if path.suffix != ".pyc")
+
+
+def owned_paths(layout: Layout, *packages: str, staying: Iterable[Path] = ()) -> list[Path]:
     """Return the fewest paths that take the packages away, metadata first.
 
-    Files that they never listed are left, and so are files that another package lists too.
+    Files that they never listed are left, and so are those `staying` and those that another package lists too.
     """
     for package in packages:
         obstacle = why_not_replaceable(layout, package)
@@ -146,6 +187,7 @@ def owned_paths(layout: Layout, *packages: str) -> list[Path]:
     metadata = [copy for package in packages for copy in copies(layout, package)]
     recorded = {path for copy in metadata for path in _recorded(layout, copy) if os.path.lexists(path)}
     recorded -= _listed_by_others(layout, metadata, {path.name for path in recorded})
+    recorded -= set(staying)
     recorded = {path for path in recorded if not rights.is_closed_cache(path.parent)}
     for module in [path for path in recorded if path.suffix == ".py"]:
         caches = module.parent / "__pycache__"
@@ -162,13 +204,15 @@ def owned_paths(layout: Layout, *packages: str) -> list[Path]:
 
 
 def _listed_by_others(layout: Layout, ours: list[Path], file_names: set[str]) -> set[Path]:
-    others = set(Path(layout.site_packages).glob("*.dist-info")) - set(ours) if file_names else set()
-    return {
-        Path(os.path.normpath(other.parent / row[0]))
-        for other in others
-        for row in _rows(other)
-        if row[0].rpartition("/")[2] in file_names
-    }
+    others = set(Path(layout.site_packages).glob("*-info")) - set(ours) if file_names else set()
+    paths = set()
+    for other in others:
+        if other.suffix == ".egg-info":
+            paths |= listed(other)
+        for row in _rows(other):
+            if row[0].rpartition("/")[2] in file_names:
+                paths.add(Path(os.path.normpath(other.parent / row[0])))
+    return paths
 
 
 def requirements(metadata_folder: Path) -> set[str]:

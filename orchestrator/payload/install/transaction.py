@@ -1,24 +1,28 @@
 """Changing an env by renames alone, so that a change cut short at any point can be undone.
 
-The journal lists the renames before the first is made, and deleting it is the commit. A rename has been
-made if its target exists and its source does not, so undoing needs no note of progress and no free space.
+The journal lists the renames and the arriving files before the first is made, and deleting it is the commit.
+The files show which renames have been made, so undoing needs no note of progress and no free space.
 Renaming also leaves a library intact for the processes that have it loaded.
 """
 
 from __future__ import annotations
 
 import contextlib
+import filecmp
 import os
 from pathlib import Path
 from typing import Callable, Iterator
 
-from ..base import files
+from ..base import files, ownership
 from ..base.failure import StepError
 from ..base.lock import Lock
 from . import installed, retired, rights
+from .undoing import Undo, Undone
 
 FOLDER = ".hpcbuild"
 _JOURNAL = Path(FOLDER, "journal.json")
+_REPEATS = 3
+_CHANGE_SECONDS = 600
 
 
 class Transaction:
@@ -62,6 +66,8 @@ class Transaction:
                 self.move(child, target)
             elif child.is_dir() and target.is_dir():
                 self.bring_in(child, target)
+            elif child.is_file() and target.is_file() and filecmp.cmp(child, target, shallow=False):
+                continue  # Packages may share a file.
             elif child.suffix != ".pyc" and not installed.is_stray(target):
                 raise StepError("install-conflict", f"{target} exists, and belongs to something else")
 
@@ -69,11 +75,30 @@ class Transaction:
         self._lock.confirm()
         rights.open_caches(path for move in self._moves for path in move)
         names = [[str(path.relative_to(self._prefix)) for path in move] for move in self._moves]
-        files.write_json(self._journal, {"moves": names})
+        files.write_json(self._journal, {"moves": names, "arriving": ownership.dump(self._arriving())})
         for source, target in self._moves:
             self._lock.confirm()
             files.rename(source, target)
         self._journal.unlink()
+
+    def _arriving(self) -> ownership.Inventory:
+        inventory = {}
+        for source, target in self._moves:
+            if self._journal.parent not in target.parents:
+                for path in ownership.contents(source):
+                    place = (target / path.relative_to(source)).relative_to(self._prefix)
+                    inventory[str(place)] = ownership.Fingerprint.of(path, checksum=False)
+        return inventory
+
+    def keep_edits(self, tree: Path) -> list[Path]:
+        """Save from `tree`, which is to be deleted, the files that are not as they were installed. Return where."""
+        folder, saved = self._prefix / FOLDER / installed.KEPT / ownership.unique_date(), []
+        for path in ownership.foreign(tree, installed.as_installed(tree)):
+            target = folder / path.relative_to(tree)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            files.rename(path, target)
+            saved.append(target)
+        return saved
 
     def retire(self, folders: list[Path]) -> None:
         """After the commit, give up folders of old files, apart from libraries that jobs may still use."""
@@ -85,16 +110,12 @@ class Transaction:
             retired.rescue_libraries(doomed, shelter)
         retired.delete_the_oldest(shelter)
 
-    def settle(self) -> bool:
-        """Undo an uncommitted change and clear the scratch folder. True if there was one to undo."""
+    def settle(self) -> Undone | None:
+        """Undo an uncommitted change, if there is one, and clear the scratch folder."""
         self._lock.confirm()
-        journal = files.read_json(self._journal)
+        journal, undone = files.read_json(self._journal), None
         if journal is not None:
-            moves = [[self._prefix / name for name in move] for move in journal["moves"]]
-            files.refresh_ways_to((path for move in moves for path in move), self._prefix)
-            for source, target in reversed(moves):
-                if os.path.lexists(target) and not os.path.lexists(source):
-                    files.rename(target, source)
+            undone = Undo(self._journal, journal).run()
             self._journal.unlink()
         for draft in self._journal.parent.glob(".*.tmp"):
             if not draft.name.startswith(".lock."):
@@ -102,7 +123,7 @@ class Transaction:
         files.remove(self.scratch)
         if self.scratch.exists():  # NFS keeps a file that is open, so leave it for next time.
             files.rename(self.scratch, files.aside(self.scratch))
-        return journal is not None
+        return undone
 
 
 @contextlib.contextmanager
@@ -128,7 +149,24 @@ def is_unsettled(prefix: Path) -> bool:
     return is_half_changed(prefix) or os.path.exists(prefix / FOLDER / "staging")
 
 
-def recover(prefix: Path, patience: float, on_wait: Callable[[str], None] | None = None) -> bool:
-    """Put the env back as it was, if a change to it was cut short. True if one was."""
+def despite_changes(prefix: Path, site_packages: Path, read: Callable[[], None]) -> None:
+    """Call `read`, which uses the env without its lock, again if it fails while the env is being changed."""
+    for _ in range(_REPEATS):
+        before = site_packages.stat().st_mtime_ns
+        was_changing = is_half_changed(prefix)
+        try:
+            return read()
+        except (OSError, StepError):
+            files.refresh(site_packages)
+            if not (was_changing or is_half_changed(prefix) or site_packages.stat().st_mtime_ns != before):
+                raise
+        print("hpcbuild: the env was being changed meanwhile; trying again", flush=True)
+        if is_half_changed(prefix):
+            recover(prefix, _CHANGE_SECONDS)
+    return read()
+
+
+def recover(prefix: Path, patience: float, on_wait: Callable[[str], None] | None = None) -> Undone | None:
+    """Undo a change to the env that was cut short, if there is one."""
     with Lock(prefix / FOLDER / "lock", patience, on_wait, outwait_silence=True) as lock:
         return Transaction(prefix, lock).settle()
