@@ -36,6 +36,8 @@ class Home:
     """Folders with `site-configs/`, `recipes/`, `fixes/` and `templates/`; the first match wins."""
     pinned: bool = False
     """HPCBUILD_HOME is set, so a site file cannot move anything."""
+    is_large_moved: bool = False
+    """`large` is a folder such as $WORK, in which the user has folders too."""
 
     @classmethod
     def from_environment(cls) -> Home:
@@ -54,7 +56,7 @@ class Home:
         )
 
     def with_large_files_in(self, folder: Path | None) -> Home:
-        return self if folder is None or self.pinned else replace(self, large=folder)
+        return self if folder is None or self.pinned else replace(self, large=folder, is_large_moved=True)
 
     def keep_private(self, shared_store: Path | None = None) -> None:
         """Close the folders that hold the user's sources, builds and records to everybody else.
@@ -103,6 +105,9 @@ class Home:
 
     @property
     def compiler_cache(self) -> Path:
+        """A cache evicts what it finds, so a `ccache` that may be the user's is left alone."""
+        if self.is_large_moved and not (self.large / "ccache/measurements").is_dir():
+            return self.large / "hpcbuild-compiler-cache"
         return self.large / "ccache"
 
 

@@ -15,7 +15,7 @@ from orchestrator.errors import HpcbuildError, UnreachableError
 from orchestrator.home import Home
 from orchestrator.model.plan import Plan, Stage
 from orchestrator.model.run import JobId, Outcome, PlannedPackage, RunRecord, StageRecord
-from orchestrator.payload.base import files, typed_json
+from orchestrator.payload.base import files, ownership, typed_json
 from orchestrator.payload.base.lock import Lock
 from orchestrator.payload.records.entry import make_shared_folder, share_like
 from orchestrator.payload.records.spec import Limits
@@ -71,6 +71,7 @@ def launch(home: Home, plan: Plan) -> Run:
         # A Slurm job is bounded by what it asks for.
         if record.scheduler == "local" and (cores := plan.site.staff_limits.cores):
             typed_json.write(draft / "limits.json", Limits(cores))
+        ownership.claim(draft, ownership.contents(draft))
     with run.lock():
         record = run.read()  # Another command may have got here first.
         if not (record.outcome or record.cancel_requested):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.model.source import Source
-from orchestrator.payload.base import files
+from orchestrator.payload.base import files, ownership
 from orchestrator.payload.base.wheels import stays_inside
 from orchestrator.sources import archives, git, selection, snapshot
 from orchestrator.sources.ignored import without_ignored_files
@@ -79,8 +79,10 @@ def open_bundle(archive: Path, store: Path, label: str) -> Bundle | None:
         _unpack(archive, folder, label)
         origin, revision, subdirectory, direct_url = _contents(folder, label)
         tree = snapshot.of_archive(folder / "source.tar", store, is_snapshot=True, label=label)
-        for wheel in folder.glob("*.whl"):  # One by one, since another submit may be using them.
-            files.rename(wheel, wheels / wheel.name)
+        names = [wheel.name for wheel in folder.glob("*.whl")]
+        for name in names:  # One by one, since another submit may be using them.
+            files.rename(folder / name, wheels / name)
+        ownership.claim(wheels, [wheels / name for name in names])
     revision = re.sub(r"[^\w.+-]", "-", revision, flags=re.ASCII)[:40]
     return Bundle(origin, revision, subdirectory, tree, wheels, direct_url)
 

@@ -13,7 +13,7 @@ from orchestrator import process
 from orchestrator.config.site import Network
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.model.source import Submodule
-from orchestrator.payload.base import files
+from orchestrator.payload.base import files, ownership
 from orchestrator.payload.base.lock import Lock
 from orchestrator.secrecy import public_text
 from orchestrator.sources import network as net
@@ -243,16 +243,19 @@ class Mirror:
             existed = self._git("rev-parse", "--git-dir").ok
             if existed:
                 try:
-                    return work()
+                    with ownership.claiming_changes(self.path):
+                        return work()
                 except (InputError, _DamagedMirrorError):
                     if self._git("fsck", "--connectivity-only").ok and not any(self.path.rglob("*.lock")):
                         raise
-            files.remove(self.path)
+            ownership.make_way(self.path, ownership.read(self.path))
             self.path.mkdir(mode=0o700)
-            created = run_git("init", "-q", "--bare", "--template=", self.path)
-            if not created.ok:
-                raise HpcbuildError(f"cannot create {self.path}: {created.complaint(1)}", cause="disk-full")
-            return work()
+            with ownership.claiming_changes(self.path):
+                created = run_git("init", "-q", "--bare", "--template=", self.path)
+                if not created.ok:
+                    message = f"cannot create {self.path}: {created.complaint(1)}"
+                    raise HpcbuildError(message, cause="disk-full")
+                return work()
 
     def _tags_if_reachable(self) -> Tags | None:
         """Ask the origin once and briefly, since a commit that is mirrored can be built without it."""

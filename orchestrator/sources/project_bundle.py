@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.errors import InputError
-from orchestrator.payload.base import files
+from orchestrator.payload.base import files, ownership
 from orchestrator.secrecy import public_text
 from orchestrator.sources import archives, snapshot
 from orchestrator.sources.target import Location
@@ -76,6 +76,7 @@ def open_project_bundle(archive: Path, store: Path) -> ProjectBundle:
                     with open(Path(scratch, member.name), "wb") as file:
                         shutil.copyfileobj(stream, file)
                     files.rename(Path(scratch, member.name), folder / member.name)
+                    ownership.claim(folder, [folder / member.name])
     snapshot.touch(str(folder))
     sources = (files.read_json_if_sound(folder / _CONTENTS) or {}).get("sources")
     if not isinstance(sources, dict) or not all(_MEMBER.fullmatch(str(name)) for name in sources.values()):

@@ -24,7 +24,7 @@ from orchestrator.config.site import Network
 from orchestrator.errors import HpcbuildError, UnreachableError
 from orchestrator.home import Home
 from orchestrator.model.facts import Env
-from orchestrator.payload.base import files, wheels
+from orchestrator.payload.base import files, ownership, wheels
 from orchestrator.planning.compatibility import release, short
 from orchestrator.planning.requirements import OLDEST_PIP, applicable, without_torch
 from orchestrator.sources import network as net
@@ -195,8 +195,7 @@ class WheelIndex:
         """Return a copy of the user's own wheel file, since the original may change while the job queues."""
         copy = self._folder / files.sha256(wheel)[:32] / wheel.name
         if not copy.exists():
-            with files.replacing(copy) as draft:
-                shutil.copyfile(wheel, draft)
+            _keep_copy(wheel, copy)
         return copy
 
     def _place(self, pin: Pin) -> Path:
@@ -219,11 +218,16 @@ class WheelIndex:
                 run_pip(pip, words, self._network, self._offline)
                 for wheel in Path(scratch).glob("*.whl"):
                     pin = missing[canonicalize_name(wheel.name.partition("-")[0])]
-                    with files.replacing(self._place(pin) / wheel.name) as draft:
-                        shutil.copyfile(wheel, draft)
+                    _keep_copy(wheel, self._place(pin) / wheel.name)
         for pin in pins:
             os.utime(self._place(pin))  # Pruning takes the least recently used.
         return [next(self._place(pin).glob("*.whl")) for pin in pins]
+
+
+def _keep_copy(wheel: Path, copy: Path) -> None:
+    with files.replacing(copy) as draft:
+        shutil.copyfile(wheel, draft)
+    ownership.claim(copy.parent, [copy])
 
 
 def _requires_torch(metadata: Mapping[str, Sequence[str]]) -> bool:
