@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from tests.beds import pretend, stacks
+from orchestrator.payload.base import fatbin
+from tests.beds import libraries, pretend, stacks
 from tests.beds.machine import PROJECT, sh
 from tests.beds.researcher import NO_GPU, contents, site_packages
 from tests.faults.envs import wheel
@@ -27,12 +28,12 @@ KERNEL = (
 )
 
 
-def with_extension(origin, name, source, *libraries):
+def with_extension(origin, name, source, *linked):
     origin.commit({f"{name}.c": source})
     origin.edit(
         "setup.py",
         "ext_modules=[",
-        f'ext_modules=[Extension("tinykernel.{name}", ["{name}.c"], libraries={[*libraries, "stdc++", "cudart"]}), ',
+        f'ext_modules=[Extension("tinykernel.{name}", ["{name}.c"], libraries={[*linked, "stdc++", "cudart"]}), ',
     )
 
 
@@ -121,6 +122,92 @@ def test_a_module_that_only_the_old_version_has_does_not_pass_the_check(user):
         user.write("package/gone.py", "")
         done = user.json("submit", "./package", status=version - 1)
     assert "only the old version has" in done["summary"]
+
+
+MODULE = """\
+#include <Python.h>
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "any", 0, -1};
+PyMODINIT_FUNC PyInit_%s(void) { return %s; }
+"""
+SOUND = "PyModule_Create(&definition)"
+
+
+def write_package(user, extension, source, packages):
+    """Write a distribution named pointops, with one C extension and the given `__init__.py` files."""
+    shutil.rmtree(user.folder / "ops", ignore_errors=True)
+    user.write("ops/module.c", source)
+    for name, text in packages.items():
+        user.write(f"ops/{name}/__init__.py", text)
+    user.write(
+        "ops/setup.py",
+        "from setuptools import Extension, find_packages, setup\n"
+        f"setup(name='pointops', packages=find_packages(), ext_modules=[Extension('{extension}', ['module.c'])])\n",
+    )
+    return "./ops"
+
+
+HIDES_THE_ERROR = "try:\n    from . import _C\nexcept ImportError:\n    pass\n"
+BROKEN = {
+    "renamed": ("pointops_cuda", MODULE % ("old_name", SOUND), {}, "PyInit_pointops_cuda"),
+    "fails to start": (
+        "pointops_cuda",
+        MODULE % ("pointops_cuda", 'PyErr_Format(PyExc_RuntimeError, "ops_cuda is too old")'),
+        {"pointops": ""},
+        "ops_cuda is too old",
+    ),
+    "renamed inside": ("pointops._C", MODULE % ("old", SOUND), {"pointops": HIDES_THE_ERROR}, "PyInit__C"),
+    "a second package is broken": (
+        "pointops",
+        MODULE % ("pointops", SOUND),
+        {"layers": "from pointops import gone"},
+        "cannot import name 'gone'",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", BROKEN)
+def test_a_module_that_cannot_be_imported_is_refused_without_a_word_about_gpus(user, case):
+    *package, error = BROKEN[case]
+    failed = refused(user, write_package(user, *package), *NO_GPU)
+    assert failed["cause"] == "check-failed" and error in failed["summary"]
+    assert "gpu" not in failed["fix"].lower()
+
+
+def test_stray_packages_are_named_and_do_not_stop_the_install(user):
+    strays = {
+        "upper": "from ..lower import kernel",
+        "lower": "import pointops",
+        "tools": "import the_project",
+    }
+    said = user.run("submit", write_package(user, "pointops", MODULE % ("pointops", SOUND), strays)).stdout
+    assert "it imports" in said and "also installs lower" not in said
+    assert "also installs upper, which does not import" in said and "also installs tools" in said
+    assert user.python("import pointops; print(pointops.__name__)") == "any"
+
+
+def test_a_recipe_can_say_what_to_import(user):
+    folder = write_package(user, "kernels", MODULE % ("kernels", SOUND), {"tools": "import the_project"})
+    failed = refused(user, folder)
+    assert failed["cause"] == "import-undeclared" and "`imports`" in failed["fix"]
+    recipe = user.write("pointops.yaml", "imports: [kernels]\n")
+    assert "it imports" in user.run("submit", folder, "--recipe", recipe).stdout
+
+
+def test_a_library_that_is_opened_by_its_path_need_not_be_a_module(user):
+    opens = "import ctypes, glob\nctypes.CDLL(glob.glob(__path__[0] + '/../operators*.so')[0])\n"
+    folder = write_package(user, "operators", MODULE % ("placeholder", "NULL"), {"pointops": opens})
+    assert "it imports" in user.run("submit", folder).stdout
+    said = user.run("submit", write_package(user, "operators", "int answer;\n", {})).stdout
+    assert "its libraries load" in said and "it imports" not in said
+
+
+@pytest.mark.parametrize("options", [[], ["-lineinfo", "-Xptxas=-O1"]])
+def test_the_architectures_of_a_concatenated_fat_binary_are_read(tmp_path, options):
+    (tmp_path / "kernel.cu").write_text(KERNEL)
+    codes = ["80,code=sm_80", "86,code=sm_86", "90a,code=sm_90a", "75,code=compute_75", "89,code=compute_89"]
+    targets = [f"-gencode=arch=compute_{code}" for code in codes]
+    sh(libraries.nvcc_13_5(), "--concat", *options, *targets, "-c", "kernel.cu", cwd=tmp_path)
+    assert fatbin.architectures(tmp_path / "kernel.o") == {80, 86, 90}
 
 
 def test_a_vendored_library_does_not_count_as_the_packages_gpu_code(user):

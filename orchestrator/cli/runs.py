@@ -30,6 +30,7 @@ _BAR_WIDTH = 20
 _PLAIN_INTERVAL_SECONDS = 30
 _MOST_NAMED = 3
 _IMPORTS = "it imports"
+_NOT_IMPORTED = "NOT imported: it has no module, or needs a GPU"
 
 
 def _requested(done: Installed | None) -> list[InstalledPackage]:
@@ -211,17 +212,17 @@ def show_run(output: Output, status: Status) -> None:
 def describe_check(package: InstalledPackage) -> str:
     """Return what the package's checks showed, and no more."""
     on_gpus = [check for check in package.checks if check.gpu]
+    is_imported = any(check.imported for check in package.checks)
+    if not is_imported and not any(check.is_compiled or check.tested for check in package.checks):
+        return _NOT_IMPORTED
+    shown = _IMPORTS if is_imported else "its libraries load"
     if not on_gpus:
-        shown = "it imports" if any(check.imported for check in package.checks) else "its libraries load"
         return f"NOT checked on a GPU: no kernel was run, though {shown}"
     gpus = ", ".join(sorted({str(check.gpu) for check in on_gpus}))
     if any(check.kernel_ran for check in on_gpus):
         return f"its kernels ran on {gpus}"
-    shown = (
-        "it imports and its GPU code loads"
-        if any(check.gpu_code_loaded for check in on_gpus)
-        else "it imports"
-    )
+    if any(check.gpu_code_loaded for check in on_gpus):
+        shown += " and its GPU code loads"
     if any(check.tested for check in on_gpus):
         return f"{shown} on {gpus}, and the test passed, but none of its kernels was seen to run"
     return f"{shown} on {gpus}, but none of its kernels was run; --check COMMAND adds a test"
@@ -263,6 +264,10 @@ def _show_install(output: Output, status: Status) -> None:
             output.field("fixed", _describe_fixes(package))
     for line in _describe_checks([package for package in requested if package.checks], len(requested)):
         output.field("check", line)
+    for package in requested:
+        strays = {module: error for check in package.checks for module, error in check.strays.items()}
+        for stray, error in strays.items():
+            output.field("note", f"{package.name} also installs {stray}, which does not import: {error}")
     changed = [package for package in done.packages if not package.unchanged]
     names = ", ".join(f"{package.name} {package.version}" for package in requested) or record.package
     if len(requested) > _MOST_NAMED:

@@ -159,6 +159,8 @@ class Recipe(Model):
     """Time to ask for."""
     check: Optional[Line] = None
     """A Python script, relative to this file, that runs a kernel and fails if the result is wrong."""
+    imports: Optional[Many[Name]] = None
+    """The modules that the check imports, in place of the wheel's outermost ones."""
     imports_without_gpu: bool = True
     """`no` if importing it needs a GPU or its driver."""
     compiles_at_run_time: bool = False

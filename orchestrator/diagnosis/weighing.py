@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from orchestrator.diagnosis.catalogue import Catalogue, Cause, Patterns, Rule
 from orchestrator.diagnosis.facts import CHECKS
@@ -51,7 +51,7 @@ class Diagnoser:
             return found or self._unlisted()
         cause = self.catalogue.causes.get(named.cause)
         if found and found.cause != "unknown" and (cause is None or cause.vague):
-            return found
+            return replace(found, message=named.message) if found.cause == named.cause else found
         return named
 
     def is_hpcbuild_run(self) -> bool:

@@ -163,6 +163,7 @@ def _build(
         module_file=module_file,
         check_script=project.check_script,
         check_digest=build.check_digest,
+        imports=None if recipe.imports is None else list(recipe.imports),
         imports_without_gpu=recipe.imports_without_gpu,
         compiles_at_run_time=recipe.compiles_at_run_time,
         targets=list(build.targets),

@@ -81,21 +81,21 @@ def python37_torch_env() -> Path:
 
 def python(version: str) -> Path:
     """A conda prefix with that Python and pip."""
-    return _conda_prefix(f"python-{version}", f"python={version}", "pip")
+    return conda_prefix(f"python-{version}", f"python={version}", "pip")
 
 
 def conda() -> Path:
-    return _conda_prefix("conda", "conda")
+    return conda_prefix("conda", "conda")
 
 
 def conda_ccache() -> Path:
     """A conda prefix with the ccache that hpcbuild fetches."""
-    return _conda_prefix("conda-ccache", "ccache>=4.4")
+    return conda_prefix("conda-ccache", "ccache>=4.4")
 
 
 def conda_tiny_cuda_nn() -> Path:
     """A conda prefix that holds the real tiny-cuda-nn and nothing else, not even a Python."""
-    return _conda_prefix("conda-tiny-cuda-nn", "--no-deps", "tiny-cuda-nn")
+    return conda_prefix("conda-tiny-cuda-nn", "--no-deps", "tiny-cuda-nn")
 
 
 def cuda11_toolkit() -> tuple[Path, Path]:
@@ -190,7 +190,7 @@ def _venv(name: str, interpreter: Union[str, Path], *requirements: str) -> Path:
     return Path(made_once(name, make))
 
 
-def _conda_prefix(name: str, *arguments: str) -> Path:
+def conda_prefix(name: str, *arguments: str) -> Path:
     def make(path: Path) -> None:
         # Leave the user's own package cache alone.
         private = {"MAMBA_ROOT_PREFIX": str(CACHE / "mamba")}

@@ -13,6 +13,10 @@ _CONTAINER = struct.pack("<IHH", 0xBA55ED50, 1, 16)
 _HEADER_SIZE = 16
 _ENTRY = struct.Struct("<HxxIQ12xI")
 _MACHINE_CODE = 2
+# `nvcc --concat` compresses several entries as one, and lists their own headers after its header.
+_CONCATENATED = 0x100
+_ENTRY_SIZE = 64
+_START_OF_MACHINE_CODE = struct.pack("<HH", _MACHINE_CODE, 0x101)
 _ELF_64 = b"\x7fELF\x02\x01"
 _SECTION = struct.Struct("<I20xQQ")
 
@@ -55,7 +59,22 @@ def architectures_in(container: bytes) -> set[int]:
             break
         if kind == _MACHINE_CODE:
             found.add(arch)
+        elif kind == _CONCATENATED:
+            found |= _architectures_listed(container[position + _ENTRY_SIZE : position + header])
         position += header + size
+    return found
+
+
+def _architectures_listed(headers: bytes) -> set[int]:
+    """These headers do not state their length. Each is followed by text, and starts at a multiple of 8."""
+    found = set()
+    position = 8  # After their count and total size.
+    while position + _ENTRY_SIZE <= len(headers):
+        if headers.startswith(_START_OF_MACHINE_CODE, position):
+            found.add(_ENTRY.unpack_from(headers, position)[3])
+            position += _ENTRY_SIZE
+        else:
+            position += 8
     return found
 
 

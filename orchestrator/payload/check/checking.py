@@ -18,11 +18,11 @@ from ..base import environment, startup_hook, typed_json, wheels
 from ..base.driver_stub import provide_driver_stub
 from ..base.failure import StepError
 from ..install import changes, editable, installed
-from ..install.staging import importable_modules, stage
+from ..install.staging import stage
 from ..records.entry import Check
 from ..records.job import Job
 from ..records.spec import PackageSpec
-from . import launches
+from . import launches, modules
 from .exercising import Results
 from .startup import StagedEnv, Subject
 
@@ -81,6 +81,7 @@ def check(job: Job) -> None:
                 is_compiled=bool(subject.libraries),
                 gpu_code_loaded=subject.name in results.gpu_code_loaded,
                 tested=bool(job.spec.check_command or (subject.script and env.on_gpu)),
+                strays=results.strays.get(subject.name, {}),
                 seconds=round(time.monotonic() - started, 1),
                 time=time.time(),
             )
@@ -148,12 +149,20 @@ def _subject(job: Job, package: PackageSpec, staged: Path, folder: Path) -> Subj
     was_built_with_torch = bool(observed and observed.torch) or bool(
         entry and entry.record.parts["torch"] != "none"
     )
+    wheel = job.wheel(package)
+    names, extensions = modules.outermost_modules(wheel), modules.top_level_extensions(wheel, staged)
+    links_torch = any(b"libc10.so\0" in Path(file).read_bytes() for file in extensions.values())
+    listed = build.imports if build else None
+    if listed is not None:
+        names, extensions = listed, {}
     return Subject(
         name=package.name,
-        modules=importable_modules(job.wheel(package)),
+        modules=names,
+        extensions=extensions,
+        has_listed_imports=listed is not None,
         libraries=[str(library) for library in libraries if library.exists()],
         script=str(script) if script else None,
-        uses_torch=was_built_with_torch and bool(libraries),
+        uses_torch=links_torch or (was_built_with_torch and bool(libraries)),
         imports_without_gpu=build.imports_without_gpu if build else True,
         checkout=build.editable_root if build else None,
     )

@@ -9,26 +9,22 @@ from __future__ import annotations
 import ctypes
 import functools
 import importlib
-import importlib.util
 import json
 import os
-import re
 import runpy
 import sys
 import tempfile
 import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Callable, List, Optional
+from typing import Any, Callable, Dict, List, Optional
 
 from ..base import typed_json
 from ..base.failure import StepError, summary_of
-from ..records.inputs import is_below
-from . import driver, launches
+from . import driver, importing, launches
 from .startup import StagedEnv, Subject, read_staged_env
 
 _AT_ONCE = 4
-_NAMES_THE_GPU = re.compile(r"cuda|gpu|nvidia|driver", re.IGNORECASE)
 
 
 @dataclass
@@ -36,6 +32,8 @@ class Results:
     gpu: Optional[str] = None
     arch: Optional[int] = None
     imported: List[str] = field(default_factory=list)
+    strays: Dict[str, Dict[str, str]] = field(default_factory=dict)
+    """For each package, the error of each module that is in its wheel by mistake."""
     gpu_code_loaded: List[str] = field(default_factory=list)
     cause: Optional[str] = None
     """Set, with `message`, if a test failed."""
@@ -117,16 +115,22 @@ def _exercise(env: StagedEnv, folder: Path, results: Results) -> None:
         importlib.import_module("torch")
     if on_gpu:
         results.gpu, results.arch, results.gpu_code_loaded = on_gpu.value()
-    imports = [_Fork(f"importing {each.name}", functools.partial(_import, env, each)) for each in subjects]
+    imports = [
+        _Fork(f"importing {each.name}", functools.partial(importing.import_package, env, each))
+        for each in subjects
+    ]
     scripts = [
         _Fork(f"the recipe's check of {each.name}", functools.partial(_run_script, env, folder, each.script))
         for each in subjects
         if each.script and env.on_gpu
     ]
-    for subject, imported in zip(subjects, imports):
+    for subject, package_import in zip(subjects, imports):
         _load_libraries(env, subject)
-        if imported.value():
-            results.imported.append(subject.name)
+        strays = package_import.value()
+        if _import_extensions(env, subject) and strays is not None:
+            results.strays[subject.name] = strays
+            if subject.modules or subject.extensions:
+                results.imported.append(subject.name)
     for script in scripts:
         script.value()
         results.output += script.output()
@@ -144,50 +148,33 @@ def _load_libraries(env: StagedEnv, subject: Subject) -> None:
     for first in range(0, len(libraries), _AT_ONCE):
         batch = libraries[first : first + _AT_ONCE]
         forks = [
-            _Fork(f"loading {os.path.basename(path)}", functools.partial(_load, path, [])) for path in batch
+            _Fork(f"loading {os.path.basename(path)}", functools.partial(_load, path, None)) for path in batch
         ]
         for library, alone in zip(batch, forks):
             # A prebuilt wheel comes with no toolkit from which to make a stub.
             if not (alone.passed() or env.on_gpu) and "libcuda.so.1: cannot open" in alone.output():
                 continue
             # A library may rely on a sibling that the package loads first.
-            if (
-                not alone.passed()
-                and not _Fork("", functools.partial(_load, library, subject.modules)).passed()
-            ):
+            if not alone.passed() and not _Fork("", functools.partial(_load, library, subject)).passed():
                 alone.value()
 
 
-def _load(library: str, modules: list[str]) -> None:
-    for module in modules:
-        importlib.import_module(module)
+def _load(library: str, after: Subject | None) -> None:
+    if after:
+        importing.import_python_modules(after)
     ctypes.CDLL(library)
 
 
-def _import(env: StagedEnv, subject: Subject) -> bool:
-    """Import the package's modules. Returns False if that needs a GPU, and there is none here."""
-    places = [env.staged, *env.leaving, *filter(None, [subject.checkout])]
-    for module in subject.modules:
-        found = importlib.util.find_spec(module.partition(".")[0])
-        if found and found.has_location and not is_below(str(found.origin), places):
-            message = f"Python would import {module} from {found.origin}, and not the copy in the env"
-            raise StepError("install-shadowed", message)
-    if not (env.on_gpu or subject.imports_without_gpu):
-        return False
-    try:
-        for module in subject.modules:
-            importlib.import_module(module)
-    except Exception as error:
-        is_broken = isinstance(error, (ImportError, SyntaxError, AttributeError, NameError))
-        lacks_gpu = not is_broken and _NAMES_THE_GPU.search(str(error)) and ".so" not in str(error)
-        if env.on_gpu or not (lacks_gpu or "libcuda.so" in str(error)):
-            raise
-        return False
-    for name, loaded in list(sys.modules.items()):
-        file = getattr(loaded, "__dict__", {}).get("__file__")
-        if isinstance(file, str) and is_below(file, env.leaving):
-            raise StepError("check-failed", f"{subject.name} imports {name}, which only the old version has")
-    return True
+def _import_extensions(env: StagedEnv, subject: Subject) -> bool:
+    """Import each top-level extension module. Return False if one needs a GPU, and there is none here."""
+    imported = []
+    for name in subject.extensions:
+        test = functools.partial(importing.import_extension, env, subject, name)
+        attempt = _Fork(f"importing {name}", functools.partial(test, after_the_package=False))
+        if not attempt.passed():
+            attempt = _Fork(f"importing {name}", functools.partial(test, after_the_package=True))
+        imported.append(attempt.value())
+    return all(imported)
 
 
 def _run_script(env: StagedEnv, folder: Path, script: str) -> None:

@@ -8,7 +8,7 @@ import site
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, List, Optional
+from typing import Any, Dict, List, Optional
 
 from ..base import typed_json
 from . import launches
@@ -20,6 +20,11 @@ class Subject:
 
     name: str
     modules: List[str]
+    """The Python modules to import."""
+    extensions: Dict[str, str]
+    """The top-level extension modules to import, each with its file."""
+    has_listed_imports: bool
+    """Whether its recipe says what to import."""
     libraries: List[str]
     script: Optional[str]
     uses_torch: bool
@@ -51,9 +56,10 @@ class _StagedFirst:
 
     def __init__(self, env: StagedEnv) -> None:
         self._staged = env.staged
-        self._names = {
-            module for subject in env.subjects if not subject.checkout for module in subject.modules
-        }
+        self._names: set[str] = set()
+        for subject in env.subjects:
+            if not subject.checkout:
+                self._names.update(subject.modules, subject.extensions)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         return importlib.machinery.PathFinder.find_spec(name, [self._staged]) if name in self._names else None

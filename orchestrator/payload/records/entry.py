@@ -74,6 +74,8 @@ class Check:
     gpu_code_loaded: bool = False
     tested: bool = False
     """A recipe's script or the user's command passed too."""
+    strays: Dict[str, str] = field(default_factory=dict)
+    """The error of each module that is in the wheel by mistake, and does not import."""
     seconds: float = 0
     time: float = 0
 

@@ -111,6 +111,8 @@ class BuildSpec:
     """The provenance's architectures with their suffixes, like 86, 90a or 86+PTX."""
     devices: List[Device] = field(default_factory=list)
     """The kinds of GPU that have those architectures."""
+    imports: Optional[List[str]] = None
+    """The modules that the check imports, if the recipe lists them."""
     plain_compile: bool = False
     """Compile every file as written, with no shortcut."""
     editable_root: Optional[str] = None

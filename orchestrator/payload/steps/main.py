@@ -187,9 +187,9 @@ def _how(job: Job, package: PackageSpec) -> str:
 
 def _modules(job: Job, package: PackageSpec) -> list[str]:
     """Return the modules that a folder of the same name would hide. An editable install's cannot be."""
-    from ..install.staging import importable_modules
+    from ..check.modules import outermost_modules
 
-    return importable_modules(job.wheel(package)) if package.requested and package.how != "editable" else []
+    return outermost_modules(job.wheel(package)) if package.requested and package.how != "editable" else []
 
 
 def _fixed(job: Job, package: PackageSpec) -> list[str]:
