@@ -57,6 +57,13 @@ def test_parallelism_follows_the_allocation_not_the_node(monkeypatch, slurm, sit
     assert allocation.parallel_compiles(4096, site_memory, slurm) == expected
 
 
+@pytest.mark.parametrize(("most", "expected"), [(None, (4, 6)), (64, (4, 6)), (5, (4, 5)), (2, (2, 2))])
+def test_a_limit_never_raises_parallelism_past_what_memory_allows(monkeypatch, most, expected):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(4))
+    monkeypatch.setattr(allocation, "_machine_memory", lambda: 24 * 1024)
+    assert allocation.slots_and_threads(4096, None, {}, most) == expected
+
+
 MEETING = """\
 case "$*" in *-c\\ *meet*.c | *-c\\ *meet*.c\\ *)
     touch {folder}/here.$$

@@ -9,6 +9,21 @@ from typing import Mapping
 from ..base import slurm
 
 
+def slots_and_threads(
+    memory_per_compile: int, memory: int | None, env: Mapping[str, str], most: int | None
+) -> tuple[int, int]:
+    """Return how many files may compile at once, and how many of nvcc's threads may run in all.
+
+    `most` is a limit that the staff or an earlier failure has set. It can only lower them.
+    """
+    slots = parallel_compiles(memory_per_compile, memory, env)
+    # nvcc's threads idle through its serial phases, so they may share cores; they may never share memory.
+    threads = parallel_compiles(memory_per_compile, memory, env, per_core=2)
+    if most is None:
+        return slots, threads
+    return min(slots, most), min(threads, most)
+
+
 def parallel_compiles(
     memory_per_compile: int, memory: int | None, env: Mapping[str, str], per_core: int = 1
 ) -> int:

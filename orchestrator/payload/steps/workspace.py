@@ -20,7 +20,7 @@ from ..records.job import Job
 from ..records.settings import FIXES, Settings
 from ..records.spec import BuildSpec, Layout, Limits, PackageSpec, Tools
 from . import costs, toolkit
-from .allocation import parallel_compiles
+from .allocation import slots_and_threads
 
 _ENV_FOLDERS = ("bin", "lib", "lib64", "include", "share", "etc", "conda-meta")
 # These do not go through the launcher, so on the login node they are refused by name.
@@ -37,11 +37,8 @@ def prepare(job: Job, package: PackageSpec, work: Path, may_compile: bool) -> in
     spec, build = job.spec, package.build
     assert build
     limits = typed_json.read_if_sound(job.folder / "limits.json", Limits)
-    slots = parallel_compiles(spec.memory_per_compile, spec.memory, os.environ)
-    # nvcc's threads idle through its serial phases, so they may share cores; they may never share memory.
-    threads = parallel_compiles(spec.memory_per_compile, spec.memory, os.environ, per_core=2)
-    if limits:
-        slots, threads = min(slots, limits.max_compiles), limits.max_compiles
+    most = limits.max_compiles if limits else None
+    slots, threads = slots_and_threads(spec.memory_per_compile, spec.memory, os.environ, most)
     (work / "tmp").mkdir()
     (work / "bin").mkdir()
     log = _start_log(package, work)
