@@ -2,7 +2,8 @@ format: 1
 description: Acceleration toolbox for NeRFs
 needs_torch: yes
 wheel_indexes: "https://nerfacc-bucket.s3.us-west-2.amazonaws.com/whl/torch-{torch}.0_cu{cuda}.html"
-unset_env: [BUILD_NO_CUDA, WITH_SYMBOLS]
+unset_env: [BUILD_NO_CUDA]
+switches: [WITH_SYMBOLS]
 
 edits:
   - file: nerfacc/cuda/csrc/include/utils_math.cuh

@@ -18,9 +18,10 @@ source:
 needs_torch: yes
 libraries: [nvrtc]
 
+switches: [TCNN_HALF_PRECISION]
+
 # setup.py builds architectures one after another, and lets the lowest decide the precision of all.
-# In separate trees they build at once, and each decides for itself, unless this variable overrides it.
-unset_env: [TCNN_HALF_PRECISION]
+# In separate trees they build at once, and each decides for itself, unless TCNN_HALF_PRECISION overrides it.
 architectures:
   separate_trees: yes
   # Past these limits setup.py silently builds another architecture.

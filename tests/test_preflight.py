@@ -67,7 +67,8 @@ def script(person, *options, **more):
 
 def test_a_healthy_setup_gets_no_error_and_the_usual_traps_are_mended(researcher):
     researcher.env = researcher.new_env("real", torch=True)
-    researcher.write("package/setup.py", SETUP + "# FORCE_CUDA, -std=c++17, FLASH_ATTENTION_FORCE_BUILD\n")
+    habits = '# FORCE_CUDA, -std=c++17, os.getenv("FLASH_ATTENTION_FORCE_BUILD", "FALSE") == "TRUE", a.whl\n'
+    researcher.write("package/setup.py", SETUP + habits)
     found = findings(researcher)
     assert {finding["level"] for finding in found.values()} == {"mended"}
     text = script(researcher)

@@ -135,6 +135,8 @@ class Recipe(Model):
     """Arguments for setup.py, like `--build-option`."""
     patches: Many[Line] = ()
     """Patch files, relative to this file, like `--patch`."""
+    switches: Many[Variable] = ()
+    """Variables that choose what is built. One that the user has exported counts as a `--set`."""
     unset_env: Many[Variable] = ()
     """Variables that the build must not inherit."""
     build_requires: Many[RequirementText] = ()

@@ -7,26 +7,13 @@ from __future__ import annotations
 
 import re
 
-from orchestrator.config.recipe import Recipe
 from orchestrator.gpus import listed
 from orchestrator.model.facts import Facts
 from orchestrator.model.findings import Finding, mended, routine, warning
 from orchestrator.model.package import Build, Project
 from orchestrator.model.plan import Plan
-from orchestrator.model.source import Source
 from orchestrator.planning.targets import offered_gpus
 from orchestrator.units import slurm_size, slurm_time
-
-
-def forcing_a_source_build(recipe: Recipe, source: Source) -> tuple[Recipe, list[Finding]]:
-    """Turn off the download of a prebuilt wheel, which flash-attn and its kin make in place of a build."""
-    named = set(re.findall(r"\b[A-Z0-9_]+_FORCE_BUILD\b", source.build_file("setup.py")))
-    switches = sorted(named - set(recipe.env))
-    if not switches:
-        return recipe, []
-    found = "setup.py would download a wheel built for another glibc and torch"
-    finding = mended("glibc-too-old", found, "a build from source", f"{switches[0]}=TRUE is set.")
-    return recipe.model_copy(update={"env": {**dict.fromkeys(switches, "TRUE"), **recipe.env}}), [finding]
 
 
 def of_plan(plan: Plan, facts: Facts) -> list[Finding]:
@@ -89,7 +76,7 @@ def _of_compiling(plan: Plan, build: Build, project: Project, facts: Facts) -> l
         findings.append(routine("build-isolation", "its build imports torch", "It runs without isolation."))
     oldest = min(map(int, re.findall(r"c\+\+(\d\d)", setup)), default=17 if "c++{" in setup else 99)
     if project.uses_torch and oldest < tools.torch_standard:
-        raised = f"Files that include torch are compiled as C++{tools.torch_standard}."
+        raised = f"Files that include torch are compiled as C++{tools.torch_standard} if they need it."
         found = f"setup.py may ask for C++{oldest}"
         findings.append(mended("cxx-standard-too-old", found, f"C++{tools.torch_standard}", raised))
     if tools.include_dirs != list(plan.toolchain.toolkit.include_dirs):

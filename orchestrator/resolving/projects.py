@@ -26,7 +26,7 @@ from orchestrator.payload.base.failure import summary_of
 from orchestrator.payload.records.entry import Entry, entries_in
 from orchestrator.payload.records.measurements import Measurements, measurements_file
 from orchestrator.payload.records.spec import Answer
-from orchestrator.planning import downloads, notices, requirements, targets
+from orchestrator.planning import downloads, requirements, switches, targets
 from orchestrator.planning.builds import plan_build, store_name
 from orchestrator.resolving.backend import ask_backend
 from orchestrator.resolving.context import Context, wheel_of
@@ -74,9 +74,9 @@ def _may_compile(source: Source) -> bool:
 class ProjectResolver:
     def __init__(self, context: Context, request: Request) -> None:
         self._context = context
-        self._request = request
         snapshots = None if context.may_download else context.scratch / "snapshots"
         self.sourcing = Sourcing(context.home, context.site.network, request, context.env.version, snapshots)
+        self._request = switches.with_exported_switches(request, self.sourcing.target.recipe, os.environ)
         self.findings: list[Finding] = []
         self.option: Option | None = None
         """The toolchain that the last description assumed."""
@@ -91,9 +91,10 @@ class ProjectResolver:
         if option is None and recipe.source.revisions:
             self.option = context.likeliest_toolchain(recipe, recipe.needs_torch is not False)
         source = self.sourcing.pin(self.option.toolchain if self.option else None, torch)
-        recipe, self.findings = notices.forcing_a_source_build(
+        recipe, self.findings = switches.forcing_a_source_build(
             self._with_settings(self.sourcing.target.recipe), source
         )
+        self.findings += switches.of_overridden(recipe, self._request, os.environ)
         measurements = measurements_file(str(context.home.compiler_cache), source.origin, recipe.name)
         return Project(
             editable=editable_of(self._request, recipe, source),

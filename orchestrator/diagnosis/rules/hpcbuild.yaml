@@ -176,6 +176,13 @@ causes:
       `submit -e` queued a job, since the shell is on a login node, the allocation has no GPU, or the site installs from login nodes.
     fix: Use `srun hpcbuild submit -e .`, with `--no-gpu-check` if there is no GPU.
 
+  variable-overridden:
+    own: true
+    symptom: >-
+      A variable that you exported has no effect on the build.
+    summary: The package's recipe sets or removes that variable.
+    fix: Give it with `--set NAME=VALUE`, which takes precedence over the recipe.
+
   native-cpu-code:
     own: true
     symptom: >-
