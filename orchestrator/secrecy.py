@@ -24,9 +24,9 @@ SECRET_NAME = (
 # Tokens and the passwords that sites accept have at least this many characters.
 _SHORTEST_SECRET = 8
 _SWITCH = re.compile(r"|0|1|on|off|yes|no|true|false", re.IGNORECASE)
-# 512, 8.6+PTX, 90a-real, 64G, cu118, c++17, compute_86, gcc-12.2
+# 8.6+PTX, 90a-real, 64G, cu118, c++17, compute_86, gcc-12.2
 _NUMBER = re.compile(
-    r"\d{1,7}|(?:[a-z+]{1,4}|[a-z+]{1,7}[_-])?\d{1,4}(?:\.\d{1,4}){0,3}[a-z]?(?:\+ptx|-real|-virtual)?",
+    r"(?:[a-z+]{1,4}|[a-z+]{1,7}[_-])?\d{1,4}(?:\.\d{1,4}){0,3}[a-z]?(?:\+ptx|-real|-virtual)?",
     re.IGNORECASE,
 )
 _WORD = re.compile(
@@ -81,6 +81,8 @@ def public_setting(name: str, value: str) -> str:
 
 
 def _is_public_word(word: str) -> bool:
+    if re.fullmatch("[0-9]{1,12}", word):  # A size is round, unlike a PIN.
+        return len(word) <= 3 or int(word) % 256 == 0 or int(word) % 100 == 0
     if _SWITCH.fullmatch(word) or _NUMBER.fullmatch(word) or _WORD.fullmatch(word):
         return True
     if word.count("=") > _MOST_ASSIGNMENTS:
@@ -97,22 +99,21 @@ def _is_public_word(word: str) -> bool:
 
 
 def _is_name(text: str) -> bool:
-    """Return whether `text` is made of words and versions, as people name things, and not at random."""
-    for piece in re.findall(r"[A-Za-z0-9]{6,}", text):
-        runs = _RUN.findall(piece)
-        if len(runs) >= 4 and len(piece) < 3.5 * len(runs):
-            return False
-        if len(piece) >= _SHORTEST_SECRET and re.fullmatch(r"(?=.*\d)(?=.*[a-f])[0-9a-f]+", piece.lower()):
-            return False
-        for run in runs:
-            if run.isdigit():
-                longest = 9 if run == piece else 4  # A date or an id stands alone.
-            else:
-                vowels = len(re.findall("[aeiouy]", run.lower()))
-                longest = 24 if 5 * vowels >= len(run) else 9
-            if len(run) > longest:
-                return False
-    return True
+    """Return whether `text` is made of words and versions, as people name things."""
+    return not any(map(_looks_random, re.findall(r"[A-Za-z0-9]{6,}", text)))
+
+
+def _looks_random(piece: str) -> bool:
+    if piece.isdigit():
+        return len(piece) > 9  # A date or an id is shorter.
+    is_long = len(piece) >= _SHORTEST_SECRET
+    if len(piece) > 28 or re.search(r"\d{5}", piece) or (is_long and re.fullmatch("(?i)[0-9a-f]+", piece)):
+        return True
+    # Words are long runs of one case, and have vowels.
+    runs, vowels = _RUN.findall(piece), re.findall("(?i)[aeiouy]", piece)
+    if len(runs) >= 4 and len(piece) < 4 * len(runs):
+        return True
+    return len(piece) >= 12 and len(piece) > 5 * len(vowels)
 
 
 def public_text(text: str) -> str:

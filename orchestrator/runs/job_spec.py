@@ -6,13 +6,14 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from orchestrator import __version__
-from orchestrator.model.package import Build, Project
+from orchestrator.model.package import Build, Package, Project
 from orchestrator.model.plan import Plan
 from orchestrator.payload.records.entry import Provenance
 from orchestrator.payload.records.fixes import Fix
 from orchestrator.payload.records.spec import BuildSpec, Checkout, Edit, InstallRecord, PackageSpec, Spec
 from orchestrator.planning.sizing import size_of
 from orchestrator.planning.targets import must_hold_gpu_code
+from orchestrator.secrecy import is_public_setting, public_document
 from orchestrator.sources import git
 
 _ARCHITECTURE_VARIABLES = ("TCNN_CUDA_ARCHITECTURES", "TORCH_CUDA_ARCH_LIST")
@@ -28,6 +29,20 @@ def declared_variables(project: Project) -> list[str]:
     ]
 
 
+def secret_variables(project: Project) -> dict[str, str]:
+    """Return the build's variables that could hold a secret."""
+    return {name: value for name, value in project.recipe.env.items() if not is_public_setting(name, value)}
+
+
+def _is_given_a_secret(package: Package, project: Project) -> bool:
+    given: dict[str, object] = {"requires": [*package.requires, *project.build_requires]}
+    if package.request:
+        given.update(
+            package.request.model_dump(mode="json", include={"set", "config_settings", "build_options"})
+        )
+    return bool(public_document(given) != given)
+
+
 def overlay_names(project: Project) -> list[str]:
     return [canonicalize_name(Requirement(text).name) for text in project.overlay_requirements]
 
@@ -36,7 +51,7 @@ def provenance(plan: Plan, build: Build) -> Provenance:
     project, key, request = build.package.project, build.key, build.package.request
     assert project and key
     # A store may be shared, so it does not get the values that the user set.
-    set_by_user = request.set if request else {}
+    left_out = {*(request.set if request else ()), *secret_variables(project)}
     return Provenance(
         key=key.digest,
         parts=key.parts,
@@ -47,8 +62,9 @@ def provenance(plan: Plan, build: Build) -> Provenance:
         origin=project.source.origin,
         revision=project.source.revision,
         modules=list(plan.toolchain.stack.modules) if plan.toolchain and project.compiles else [],
-        variables={name: value for name, value in project.recipe.env.items() if name not in set_by_user},
+        variables={name: value for name, value in project.recipe.env.items() if name not in left_out},
         hpcbuild=__version__,
+        private=_is_given_a_secret(build.package, project),
         build_requires=list(project.build_requires),
         outline=project.editable.outline if project.editable else "",
     )
@@ -114,7 +130,7 @@ def _install_record(plan: Plan, build: Build) -> InstallRecord | None:
     return InstallRecord(
         run=plan.run,
         requested_at=plan.requested_at,
-        request=request.model_dump(mode="json", exclude_defaults=True),
+        request=public_document(request.model_dump(mode="json", exclude_defaults=True)),
         key=build.key.digest if build.key else None,
         build=build.key,
     )
@@ -150,6 +166,7 @@ def _build(
         backend_path=list(source.backend_path),
         config_settings=config_settings,
         declared_variables=declared_variables(project),
+        secret_variables=secret_variables(project),
         nvcc_settings={name: value for name, value in variables.items() if name.startswith("NVCC_")},
         overlay=project.overlay,
         overlay_names=overlay_names(project),

@@ -17,7 +17,7 @@ from orchestrator.model.source import Source
 from orchestrator.payload.records.inputs import Key
 from orchestrator.payload.records.spec import Tools
 from orchestrator.rendering import shell_word, shell_word_with_variables
-from orchestrator.runs.job_spec import numbered
+from orchestrator.runs.job_spec import numbered, secret_variables
 from orchestrator.schedulers.base import ScriptSyntax
 from orchestrator.sources import git
 from orchestrator.text import without_credentials
@@ -130,6 +130,7 @@ def template_values(plan: Plan, build: Build, folder: Path, syntax: ScriptSyntax
         settings = git.clone_options(source.submodules)
     # The build drops inherited compiler flags, but those that the site sets on purpose stand.
     site_flags = {name: value for name, value in view.toolchain.stack.env.items() if name.endswith("FLAGS")}
+    secrets = secret_variables(build.package.project) if build.package.project else {}
     return {
         "plan": view,
         "number": numbered(plan).index(build) if build.how != "present" else 0,
@@ -141,6 +142,7 @@ def template_values(plan: Plan, build: Build, folder: Path, syntax: ScriptSyntax
         "build_variables": {
             **{name: shell_word_with_variables(value) for name, value in site_flags.items()},
             **{name: shell_word(value) for name, value in view.recipe.env.items()},
+            **{name: f'"$(<"$work/secrets/{name}")"' for name in secrets},
         },
         "git_settings": "".join(
             f"-c {shell_word(each)} \\\n    " for each in ["advice.detachedHead=false", *settings]

@@ -113,6 +113,8 @@ class BuildSpec:
     """The kinds of GPU that have those architectures."""
     imports: Optional[List[str]] = None
     """The modules that the check imports, if the recipe lists them."""
+    secret_variables: Dict[str, str] = field(default_factory=dict)
+    """The variables whose values the script does not show."""
     plain_compile: bool = False
     """Compile every file as written, with no shortcut."""
     editable_root: Optional[str] = None

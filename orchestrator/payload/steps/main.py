@@ -68,6 +68,10 @@ def _prepare(job: Job, work: str) -> None:
     may_compile = "HPCBUILD_ASKING" not in os.environ
     slots = workspace.prepare(job, _current(job)[0], Path(work), may_compile)
     Path(work, "jobs").write_text(f"{slots}\n")
+    # The script exports them from here, so that it can be shown to anybody.
+    Path(work, "secrets").mkdir(mode=0o700)
+    for name, value in _current(job)[1].secret_variables.items():
+        Path(work, "secrets", name).write_bytes(value.encode())
     print(slots)
 
 
