@@ -11,11 +11,9 @@ from pathlib import Path
 from orchestrator.config.site import Site, expand_path
 from orchestrator.errors import InputError
 from orchestrator.home import Home
-from orchestrator.payload.base import files, ownership, typed_json
+from orchestrator.payload.base import files, ownership
 from orchestrator.payload.base.lock import Lock
-from orchestrator.payload.records.entry import Check, Entry, entries_in
-
-MODULE_FILE = "modulefile"
+from orchestrator.payload.records.entry import MODULE_FILE, Entry, entries_in, inventory_of
 
 
 def size_of(entry: Entry) -> int:
@@ -73,27 +71,13 @@ def touch(entry: Path) -> None:
 
 def _remove(entry: Entry, dry_run: bool) -> bool:
     if dry_run:
-        return not ownership.foreign(entry.folder, _inventory(entry))
+        return not ownership.foreign(entry.folder, inventory_of(entry.folder))
     with Lock(entry.folder.with_name(f".{entry.folder.name}.lock")):
         has_own_module_file = _has_own_module_file(entry)
-        is_gone = ownership.discard(entry.folder, _inventory(entry))
+        is_gone = ownership.discard(entry.folder, inventory_of(entry.folder))
     if is_gone and has_own_module_file:
         files.remove(entry.module_file)
     return is_gone
-
-
-def _inventory(entry: Entry) -> ownership.Inventory:
-    folder = entry.folder
-    inventory = ownership.read(folder)
-    written_later = [folder / "entry.json"]
-    written_later += [path for path in folder.glob("checks/*.json") if typed_json.read_if_sound(path, Check)]
-    if not inventory:  # Earlier releases noted each file's size and the wheel's checksum.
-        for name, size in entry.record.sizes.items():
-            if name == entry.wheel.name:
-                inventory[name] = ownership.Fingerprint(size, sha256=entry.record.sha256)
-            elif (folder / name).is_file() and (folder / name).stat().st_size == size:
-                inventory.update(ownership.take_older(folder, [folder / name], folder / "entry.json"))
-    return {**inventory, **ownership.take(folder, written_later, checksums=False)}
 
 
 def _has_own_module_file(entry: Entry) -> bool:

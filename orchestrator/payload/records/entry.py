@@ -11,11 +11,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Dict, List, Optional
 
-from ..base import files, typed_json, wheels
+from ..base import files, ownership, typed_json, wheels
 from ..base.lock import Lock
 from . import inputs
 from .fixes import PATCH_FILE, Fix
 from .inputs import Key, Observed, Surroundings
+
+MODULE_FILE = "modulefile"
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,19 @@ def entries_in(folder: Path) -> list[Entry]:
     return sorted(found, key=lambda entry: -entry.record.built)
 
 
+def inventory_of(folder: Path) -> ownership.Inventory:
+    """Return what hpcbuild has written in an entry's folder."""
+    inventory, entry = ownership.read(folder), Entry.read(folder)
+    if entry and not inventory:  # Earlier releases noted each file's size and the wheel's checksum.
+        for name, size in entry.record.sizes.items():
+            if name == entry.wheel.name:
+                inventory[name] = ownership.Fingerprint(size, sha256=entry.record.sha256)
+            elif (folder / name).is_file() and (folder / name).stat().st_size == size:
+                inventory.update(ownership.take_older(folder, [folder / name], folder / "entry.json"))
+    records = [path for path in folder.glob("checks/*.json") if typed_json.read_if_sound(path, Check)]
+    return {**inventory, **ownership.take(folder, [folder / "entry.json", *records], checksums=False)}
+
+
 def module_file_of(folder: Path) -> Path:
     return folder.parent.parent / "modulefiles" / folder.parent.name / folder.name
 
@@ -181,7 +196,7 @@ def publish(
     """Make the entry appear whole or not at all. Its folder belongs to one run, so no other run loses one."""
     store = folder.parent.parent
     make_shared_folder(store, folder.parent)
-    draft, damaged = files.aside(folder), files.aside(folder)
+    draft = files.aside(folder)
     try:
         draft.mkdir(mode=0o700 if record.private else 0o777)
         (draft / "checks").mkdir()
@@ -203,16 +218,17 @@ def publish(
             built=time.time(),
         )
         typed_json.write(draft / "entry.json", record)
+        if module_file:
+            files.write_text(draft / MODULE_FILE, module_file)
+        ownership.claim(draft, ownership.contents(draft))
         if not record.private:
             for path in [draft, *draft.rglob("*")]:
                 share_like(store, path)
         with Lock(folder.with_name(f".{folder.name}.lock")):
-            if folder.exists():
-                files.rename(folder, damaged)
+            ownership.make_way(folder, inventory_of(folder))
             files.rename(draft, folder)
     finally:
         files.remove(draft)
-        files.remove(damaged)
     if module_file:
         make_shared_folder(store, module_file_of(folder).parent)
         files.write_text(module_file_of(folder), module_file)
