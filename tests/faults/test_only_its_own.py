@@ -212,5 +212,7 @@ class TestNewEnv:
             user.folder / "paper", {"requirements.txt": str(wheel(user.folder, "a", 1, {"a.py": ""}))}
         )
         work = user.folder / "new/work.py"
-        done = user.run("setup", paper, "--create", "./new", "--check", f"touch {work}; false", status=1)
-        assert work.exists() and "kept" in done.stdout, done.stdout + done.stderr
+        done = user.run(
+            "setup", paper, "--create", "./new", *NO_GPU, "--check", f"touch {work}; false", status=1
+        )
+        assert work.exists() and "kept" in done.stdout

@@ -137,8 +137,10 @@ def _collect(job: Job, outputs: str, *parts: str) -> None:
 
 def _check(job: Job, *archs: str) -> None:
     from ..check import checking
+    from ..install import transaction
 
-    checking.check(job)
+    layout = job.spec.layout
+    transaction.despite_changes(Path(layout.prefix), Path(layout.site_packages), lambda: checking.check(job))
 
 
 def _install(job: Job) -> None:
