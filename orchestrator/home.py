@@ -58,26 +58,22 @@ class Home:
     def with_large_files_in(self, folder: Path | None) -> Home:
         return self if folder is None or self.pinned else replace(self, large=folder, is_large_moved=True)
 
-    def keep_private(self, shared_store: Path | None = None) -> None:
+    def keep_private(self, with_store: bool = False) -> None:
         """Close the folders that hold the user's sources, builds and records to everybody else.
 
-        Toolkits stay as the umask has them, since the libraries in a group's env load from there.
+        Toolkits stay as the umask has them, since the libraries in a group's env load from there. Only the site
+        can tell that the store is not a shared one.
         """
-        of_state = [
-            self.state / name for name in ("runs", "secrets", "envs", "sync", "schedules", "local-jobs")
-        ]
-        of_large = [self.store, self.mirrors, self.snapshots, self.compiler_cache, self.large / "extensions"]
-        of_large += [self.tools / "wheels", self.tools / "overlays"]
-        for top, folders in ((self.state, of_state), (self.large, of_large), (self.cache, [self.cache])):
-            for folder in folders:
-                with contextlib.suppress(OSError):  # Whatever writes there will say what is wrong.
-                    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                    # Elsewhere, a folder that was there before may be the user's own.
-                    is_ours = "hpcbuild" in (top.name, top.parent.name if top == self.cache else "")
-                    if is_ours and not (
-                        shared_store and shared_store.resolve().is_relative_to(folder.resolve())
-                    ):
-                        folder.chmod(folder.stat().st_mode & 0o7700)
+        if os.path.isdir(self.runs):  # Each new run closes its own folder.
+            _close(self.runs, self.state)
+        for name in ("secrets", "envs", "sync", "schedules", "local-jobs"):
+            _close(self.state / name, self.state)
+        for name in ("mirrors", "snapshots", "extensions", "tools/wheels", "tools/overlays"):
+            _close(self.large / name, self.large)
+        _close(self.compiler_cache, self.large)
+        if with_store:
+            _close(self.store, self.large)
+        _close(self.cache, self.state if self.pinned else self.cache)
 
     @property
     def secrets(self) -> Path:
@@ -109,6 +105,13 @@ class Home:
         if self.is_large_moved and not (self.large / "ccache/measurements").is_dir():
             return self.large / "hpcbuild-compiler-cache"
         return self.large / "ccache"
+
+
+def _close(folder: Path, top: Path) -> None:
+    with contextlib.suppress(OSError):  # Whatever writes there will say what is wrong.
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if top.name == "hpcbuild":  # Elsewhere, a folder that was there before may be the user's own.
+            folder.chmod(folder.stat().st_mode & 0o7700)
 
 
 def active_env() -> str | None:

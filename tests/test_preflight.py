@@ -158,7 +158,7 @@ def test_nvcc_not_found(user, no_modules):
     assert "--no-fetch" in refused(user, "nvcc-not-found", "--no-fetch")["fix"]
     mended = findings(user)["nvcc-not-found"]
     assert mended["level"] == "mended" and "NVIDIA's wheels, about 300 MiB" in mended["fix"]
-    assert not (user.home / "tools").exists()
+    assert not any(path.is_file() for path in (user.home / "tools").rglob("*"))
 
 
 def test_stale_system_nvcc(user):

@@ -40,7 +40,6 @@ def bundle(
 
     from orchestrator.cli.requests import request_from
     from orchestrator.config.catalog import SUFFIXES, find_site
-    from orchestrator.config.site import expand_path
     from orchestrator.home import Home
     from orchestrator.model.facts import Machine
     from orchestrator.resolving.bundling import make_bundle, make_project_bundle
@@ -59,7 +58,7 @@ def bundle(
     if file.exists():
         raise InputError(f"{file} exists already", fix="Name another file, or remove that one.")
     home, output = Home.from_environment(), Output(as_json)
-    home.keep_private(expand_path(find_site(home, site).storage.shared_store))
+    home.keep_private()
     named = [text for text in (what, *(more or ())) if text is not None]
     request, machine = request_from({**context.params, "what": named}), Machine(cpu=cpu, glibc=glibc)
     if request.has_install_files:

@@ -27,6 +27,7 @@ from orchestrator.text import printable
 
 def relay(host: str, arguments: list[str]) -> int:
     home, line = Home.from_environment(), CommandLine.parse(arguments)
+    home.keep_private()
     # The site file is wanted here, where `--site FILE` and the config folder find it.
     site_file = line.value("--output") if line.command == "site init" else None
     if site_file and os.path.lexists(site_file):

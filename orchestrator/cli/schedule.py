@@ -49,6 +49,8 @@ def add(
     schedule = draft.schedule
     if account and schedule.method == "crontab":
         warn("--account is for scrontab's own job, so crontab ignores it; builds use the site's account")
+    if not dry_run:
+        home.keep_private()
     change = None if dry_run else editing.add(home, draft)
     next_run = timing.next_run(schedule.when, schedule.added, timing.zone(schedule.timezone))
 

@@ -38,7 +38,7 @@ class Probes:
 
     def home_at(self, site: Site) -> Home:
         home = self.home.with_large_files_in(expand_path(site.storage.large))
-        home.keep_private(expand_path(site.storage.shared_store))
+        home.keep_private(with_store=not site.storage.shared_store)
         return home
 
     def env(self, name: str | None) -> Env:

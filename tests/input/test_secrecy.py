@@ -110,7 +110,7 @@ def test_folders_of_an_earlier_release_are_closed_but_not_the_users_own_or_a_sha
     for folder in (home.runs, home.mirrors, home.store):
         folder.mkdir(parents=True)
         folder.chmod(0o750)
-    home.keep_private(shared_store=home.store)
+    home.keep_private(with_store=False)
     modes = [
         folder.stat().st_mode & 0o777 for folder in (home.runs, home.mirrors, home.store, home.snapshots)
     ]

@@ -190,3 +190,23 @@ def test_a_build_may_update_the_submodules_of_an_edited_checkout(user):
     # hpcbuild's own clones from its mirrors are no matter for the user's list.
     user.run("submit", origin.folder, *NO_GPU, env={"GIT_ALLOW_PROTOCOL": "https"})
     assert user.edition() == 1
+
+
+def test_a_secret_in_a_dependencys_address_stays_out_of_records_and_the_shared_store(user, tmp_path, server):
+    (tmp_path / TOKEN).mkdir()
+    needed = wheel(tmp_path / TOKEN, "needed", "1", {"needed.py": ""})
+    address = f"http://me:{TOKEN}@{server.address}/{TOKEN}/{needed.name}"
+    user.write(
+        "p/setup.py", f"import setuptools\nsetuptools.setup(name='p', install_requires='needed @ {address}')"
+    )
+    store = user.folder / "shared"
+    store.mkdir()
+    store.chmod(0o2770)
+    user.site(f"storage: {{shared_store: {store}}}")
+
+    done = user.run("submit", "./p", *NO_GPU)
+    user.python("import needed")
+    assert TOKEN not in done.stdout + done.stderr + user.run("report", "-o", "-").stdout
+    # The package's own metadata is installed as its author wrote it.
+    assert [path.name for path in holders(user.env, TOKEN)] == ["METADATA"]
+    assert all(is_closed(path, user.folder) for path in [*holders(store, TOKEN), *holders(user.home, TOKEN)])
