@@ -163,7 +163,7 @@ class Storage(Model):
     shared_store: Optional[Line] = None
     """A group's store, used instead of your own. You run whatever its writers put there."""
     store_size: Mebibytes = 10 * 1024
-    """The store is pruned to this size after each build."""
+    """The store and the snapshots are pruned to this size after each build."""
     compiler_cache_size: Mebibytes = 5 * 1024
     """ccache's limit."""
     keep_runs: Interval = 90 * 86400
