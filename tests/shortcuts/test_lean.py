@@ -4,11 +4,15 @@ import subprocess
 
 import pytest
 
+from orchestrator.payload.launcher.command import CompilerCommand
+from orchestrator.payload.launcher.shortcuts import ways
 from orchestrator.payload.launcher.shortcuts.lean import preprocessed
-from orchestrator.payload.launcher.shortcuts.lean.declarations import UnbalancedError
+from orchestrator.payload.launcher.shortcuts.lean.declarations import UntrimmableError
 from orchestrator.payload.launcher.shortcuts.lean.reach import Reach
 from orchestrator.payload.launcher.shortcuts.lean.trimming import Origin, trimmed
+from tests.beds import calls
 from tests.beds.machine import require, sh
+from tests.shortcuts.choices import CHOICES
 
 LIBRARY = r"""
 #pragma once
@@ -61,10 +65,13 @@ namespace torch { using namespace at; namespace casting = bind; }
 namespace at::native { inline int native_one() { return 1; } }
 namespace torch { using namespace at::native; }
 """
+SYSTEM_HEADER = """
+namespace std { template <class T> int nearest(T value) { return std::round(value); } }
+"""
 FALLBACK_SUM = "int sum(bind::Any) { return 0; }"
 # Each is the code before main, an expression that is 1 as written, and the part of `Reach` that keeps it so.
 UNNAMED = {
-    "a type caster": ("", "bind::cast(at::Tensor())", "_specializes_kept"),
+    "a type caster": ("", "bind::cast(at::Tensor())", "_is_usable_specialization"),
     "an overload found by its argument": (FALLBACK_SUM, "sum(at::Tensor())", "_is_found_by_arguments"),
     "one that only a template calls": ("", "bind::call_measure(at::Tensor())", "_is_found_by_arguments"),
     "an operator": (
@@ -89,9 +96,10 @@ def lean(tmp_path):
         (tmp_path / "library").mkdir(exist_ok=True)
         (tmp_path / "library/all.h").write_text(library)
         (tmp_path / "library/version.h").write_text("#define TORCH_VERSION_MAJOR 2\n")
+        (tmp_path / "system.h").write_text(SYSTEM_HEADER)
         main = f'#include "library/all.h"\n{before}\nint main() {{ return {expression}; }}\n'
         (tmp_path / "main.cpp").write_text(main)
-        sh(require("g++"), "-std=c++17", "-E", tmp_path / "main.cpp", "-o", tmp_path / "main.ii")
+        sh(require("g++"), "-std=c++20", "-E", tmp_path / "main.cpp", "-o", tmp_path / "main.ii")
         return trimmed(preprocessed.read(tmp_path / "main.ii"), origin)
 
     return make
@@ -99,8 +107,15 @@ def lean(tmp_path):
 
 def result_of(folder, text):
     preprocessed.write(folder / "lean.ii", text)
-    sh("g++", "-std=c++17", folder / "lean.ii", "-o", folder / "lean")
+    sh("g++", "-std=c++20", *calls.UNOPTIMIZED, "-c", "lean.ii", cwd=folder)
+    sh("g++", "lean.o", "-o", "lean", cwd=folder)
     return subprocess.run([folder / "lean"]).returncode
+
+
+def differences(folder):
+    """Compare the calls of the last lean program with those of the program as written."""
+    sh("g++", "-std=c++20", *calls.UNOPTIMIZED, "-c", "main.cpp", cwd=folder)
+    return calls.differences(calls.calls_in(folder / "lean.o"), calls.calls_in(folder / "main.o"))
 
 
 def test_what_a_file_cannot_reach_is_left_out(lean, tmp_path):
@@ -122,6 +137,42 @@ def test_what_is_used_without_being_named_is_kept_by_its_guard(lean, tmp_path, m
     assert result_of(tmp_path, lean(before, expression).text) == 1
     monkeypatch.setattr(Reach, guard, lambda *_: False)
     assert result_of(tmp_path, lean(before, expression).text) == 0, "it compiles, and is another program"
+    assert differences(tmp_path)
+
+
+@pytest.mark.parametrize("case", CHOICES)
+def test_lean_code_chooses_what_it_would_as_written(lean, tmp_path, case):
+    library, before, expression = CHOICES[case]
+    file = lean(before, expression, f"{library}\nnamespace at {{ struct Unused {{}}; }}\n")
+    assert "Unused" not in file.text
+    assert result_of(tmp_path, file.text) == 1
+    assert differences(tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "template <class T> struct Entry { static inline int number = start(); };",
+        "template <class T> struct Entry { static int number; }; template <class T> int Entry<T>::number = start();",
+        "template <class T> int number = start();",
+    ],
+)
+def test_a_template_that_unused_code_could_make_run_at_the_start_is_not_trimmed(lean, template):
+    with pytest.raises(UntrimmableError, match="may run code at the start"):
+        lean("", "0", f"int start(); {template}")
+
+
+def test_an_assertion_about_what_stays_still_fails(lean, tmp_path):
+    library = "namespace at { struct Size { char c; int n; }; static_assert(sizeof(Size) == 5); }"
+    preprocessed.write(tmp_path / "lean.ii", lean("", "at::Size().n", library).text)
+    done = subprocess.run(["g++", "-c", "lean.ii"], cwd=tmp_path, capture_output=True, text=True)
+    assert "static assertion failed" in done.stderr
+
+
+@pytest.mark.parametrize(("option", "is_lean"), [("-O2", True), ("-dM", False), ("-fdirectives-only", False)])
+def test_an_option_that_changes_the_preprocessors_text_rules_lean_out(option, is_lean):
+    command = CompilerCommand.parse("g++", ["g++", option, "-c", "file.cpp", "-o", "file.o"])
+    assert bool(ways.choose(command, uses_torch=True, threads=1)) == is_lean
 
 
 @pytest.mark.parametrize(
@@ -156,11 +207,11 @@ def test_errors_keep_their_file_and_line(lean, tmp_path):
     library = LIBRARY + "template <class T> int broken(T t) { return t.missing; }\n"
     preprocessed.write(tmp_path / "lean.ii", lean("", "broken(1)", library).text)
     errors = subprocess.run(
-        ["g++", "-std=c++17", "-c", "lean.ii"], cwd=tmp_path, capture_output=True, text=True
+        ["g++", "-std=c++20", "-c", "lean.ii"], cwd=tmp_path, capture_output=True, text=True
     )
     assert f"all.h:{library.count(chr(10))}:" in errors.stderr and "main.cpp:3:" in errors.stderr
 
 
 def test_a_header_that_is_included_inside_a_declaration_is_not_trimmed(lean):
-    with pytest.raises(UnbalancedError):
+    with pytest.raises(UntrimmableError):
         lean("};", "0", "enum Names { first,")

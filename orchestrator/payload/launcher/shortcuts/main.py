@@ -52,6 +52,8 @@ def _with_gcc(settings: Settings, command: CompilerCommand, folder: str) -> bool
         preprocess = preprocess.adding("-MQ", str(command.output))
     # Deleting a class whose definition was left out would only be a warning, and skip its destructor.
     compile_lean = command.with_value(INPUT, lean).adding("-Werror=delete-incomplete")
+    # The preprocessor writes UTF-8, whatever it read.
+    compile_lean = compile_lean.adding("-finput-charset=UTF-8")
     steps = (preprocess.argv, _trimming(settings, lean), compile_lean.argv)
     return all(subprocess.call(step) == 0 for step in steps)
 

@@ -14,12 +14,18 @@ from ..command import CompilerCommand
 PROGRAM = "hpcbuild-shortcuts"
 """The script in the work folder's bin that takes the shortcuts."""
 # Part of the compiler cache's key. Raise it when the shortcuts would make other code than they did.
-EDITION = "shortcuts-2"
+EDITION = "shortcuts-3"
 AS_WRITTEN, FELL_BACK, CACHED = "as-written", "fell-back", "cached"
 
 _VARIABLE = "HPCBUILD_SHORTCUTS"
 # With these, nvcc's intermediate files or its own messages are part of what was asked for.
 _WANTS_NVCC_ITSELF = ("-keep", "-save-temps", "-time", "-v", "-dryrun")
+_UNSUITED_TO_LEAN = {
+    # With these, the preprocessor writes another text than the compiler would have read.
+    *("-C", "-CC", "-P", "-dM", "-fdirectives-only", "-fdebug-cpp", "-fpreprocessed", "-fno-preprocessed"),
+    # With these, the object holds what nothing uses.
+    *("-fkeep-inline-functions", "-fkeep-static-functions"),
+}
 
 
 class Shortcuts(NamedTuple):
@@ -54,8 +60,13 @@ def allows_shortcuts(settings: Settings, command: CompilerCommand, source: str) 
 def choose(command: CompilerCommand, uses_torch: bool, threads: int) -> Shortcuts | None:
     """Return the shortcuts that would save time, if any."""
     # In relocatable GPU code, a function that is missing shows only when the device code is linked.
-    lean = uses_torch and not command.is_relocatable
+    lean = uses_torch and not command.is_relocatable and not _needs_the_whole_text(command)
     return Shortcuts(lean, threads) if lean or threads > 1 else None
+
+
+def _needs_the_whole_text(command: CompilerCommand) -> bool:
+    arguments = (*command.arguments, *command.host_arguments)
+    return any(argument.words[0] in _UNSUITED_TO_LEAN for argument in arguments)
 
 
 def reason_file(settings: Settings, source: str) -> Path:

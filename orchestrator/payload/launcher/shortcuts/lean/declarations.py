@@ -9,6 +9,8 @@ import enum
 import re
 from typing import NamedTuple, Tuple
 
+from . import effects
+
 Namespace = Tuple[str, ...]
 
 _PUNCTUATION = re.compile(r"[{};]")
@@ -24,8 +26,6 @@ _OPERATOR = re.compile(r"\boperator\b\s*(?:\(\s*\)|[^\w\s(]*)")
 _NOISE = re.compile(
     r"\[\[.*?\]\]|\b(?:__attribute__|alignas|decltype|noexcept|explicit) ?@|\b__extension__\b"
 )
-# These make a declaration matter although nothing names it.
-_HAS_EFFECT = re.compile(r"\(\(\s*_*(?:constructor|destructor|used|global|constant|managed)_*\b")
 _TEMPLATE = re.compile(r"(?: ?(?:extern )?template\b ?\$?)* ?(?:requires ?(?:@|[\w:]+\$) ?)?")
 _EXPLICIT = re.compile(r"\s*(?:extern\s+)?template\b\s*(?:<\s*>|[^<\s])")
 _NAME = r"(?P<scope>(?:\w+ ?\$? ?:: ?)*)(?P<name>~?\w+) ?(?P<arguments>\$)? ?"
@@ -41,8 +41,11 @@ _ALIAS = re.compile(
 )
 
 
-class UnbalancedError(Exception):
-    """The text does not split into whole declarations."""
+class UntrimmableError(Exception):
+    """The text must be compiled whole. The message says why."""
+
+    def __init__(self, reason: str = "torch's headers do not split into whole declarations") -> None:
+        super().__init__(reason)
 
 
 class Kind(enum.Enum):
@@ -76,6 +79,7 @@ class Splitter:
         """`code` has blanks in place of its literals and directives."""
         self._code = code
         self._open: list[Namespace] = [()]
+        self._inline_namespaces = {"inline"}
         self.declarations: list[Declaration] = []
 
     def split(self, start: int, end: int) -> None:
@@ -87,11 +91,10 @@ class Splitter:
             head, position = code[start : mark.start()], mark.end()
             opened = _OPENS_NAMESPACE.fullmatch(head) if mark[0] == "{" else None
             if opened:
-                names = () if opened["inline"] else _WORD.findall(_flattened(opened["name"] or ""))
-                self._open.append((*self._open[-1], *names))
+                self._enter(opened["name"] or "", is_inline=bool(opened["inline"]))
             elif mark[0] == "}":
                 if head.strip() or len(self._open) == 1:
-                    raise UnbalancedError
+                    raise UntrimmableError
                 self._open.pop()
             elif head.count("(") > head.count(")"):  # As in the default argument `= {}`.
                 position = self._after_block(position, end) if mark[0] == "{" else position
@@ -100,13 +103,21 @@ class Splitter:
                 position = self._add(start, position, end, head, has_body=mark[0] == "{")
             start = position
         if code[start:end].strip():
-            raise UnbalancedError
+            raise UntrimmableError
+
+    def _enter(self, name: str, is_inline: bool) -> None:
+        """Enter a namespace. An inline one counts as part of its parent, also where it is opened again."""
+        names = _WORD.findall(_flattened(name))
+        if is_inline or "inline" in names:
+            self._inline_namespaces.update(names[-1:])
+        outer = [each for each in names if each not in self._inline_namespaces]
+        self._open.append((*self._open[-1], *outer))
 
     def _add(self, start: int, position: int, end: int, head: str, has_body: bool) -> int:
         """Add the declaration whose head ends at `position`, and return where it ends."""
         flat = _flattened(head)
         kind, names = _described(head, flat, has_body)
-        is_class = has_body and kind in (Kind.TYPE, Kind.SPECIALIZATION) and "@" not in flat
+        is_class = has_body and kind in (Kind.TYPE, Kind.MEMBER, Kind.SPECIALIZATION) and "@" not in flat
         if has_body:
             body = position
             position = self._after_block(position, end)
@@ -115,7 +126,7 @@ class Splitter:
             while not ends_with_body or _GOES_ON.match(self._code, position):
                 mark = _PUNCTUATION.search(self._code, position, end)
                 if mark is None or mark[0] == "}":
-                    raise UnbalancedError
+                    raise UntrimmableError
                 if mark[0] == ";":
                     position = mark.end()
                     break
@@ -124,8 +135,10 @@ class Splitter:
                 kind = Kind.OTHER  # It declares a variable too.
             elif kind is Kind.TYPE and re.match(r" ?enum (?!class |struct )", flat):
                 names += _WORD.findall(self._code, body, position)
-        # A kernel must be in the host's text and the GPU's alike, even if only one of them names it.
-        if "template" not in flat and self._code.find("<<<", start, position) >= 0:
+        code = self._code[start:position]
+        if effects.starts_when_instantiated(flat, code):
+            raise UntrimmableError(f"any use of this template of torch's may run code at the start: {flat}")
+        if kind not in (Kind.FORWARD, Kind.ASSERTION) and effects.matters_unused(flat, code, has_body):
             kind = Kind.OTHER
         self.declarations.append(Declaration(start, position, self._open[-1], kind, names, head, is_class))
         return position
@@ -136,7 +149,7 @@ class Splitter:
             depth += 1 if brace[0] == "{" else -1
             if depth == 0:
                 return brace.end()
-        raise UnbalancedError
+        raise UntrimmableError
 
 
 def _flattened(head: str) -> str:
@@ -146,7 +159,7 @@ def _flattened(head: str) -> str:
     count = 1
     while count:
         head, count = _PARENTHESES.subn("@", head)
-    head = head.replace("->", " ")
+    head = head.replace("->", " ").replace(" >= ", " ").replace(" <= ", " ")
     while "<" in head:
         head, count = _ANGLES.subn("$", head)
         if not count:
@@ -158,8 +171,6 @@ def _described(head: str, flat: str, has_body: bool) -> tuple[Kind, list[str]]:
     """Return the kind of a declaration and its names."""
     if not flat or flat.startswith("static_assert"):
         return Kind.ASSERTION, []
-    if "__attribute__" in head and "template" not in flat and _HAS_EFFECT.search(head):
-        return Kind.OTHER, []
     rest = _TEMPLATE.sub("", flat, count=1) if "template" in flat else flat
     if rest.startswith(("using ", "typedef ", "namespace ")):
         alias = _ALIAS.fullmatch(rest)
@@ -177,6 +188,10 @@ def _described(head: str, flat: str, has_body: bool) -> tuple[Kind, list[str]]:
     name, scope = found["name"], _WORD.findall(found["scope"])
     if found["arguments"] or _EXPLICIT.match(head):
         return Kind.SPECIALIZATION, [*scope, name]
+    if as_type and scope:
+        return Kind.MEMBER, [*scope, name]
+    if not as_type and not has_body and "," in rest:  # It declares several names.
+        return Kind.OTHER, []
     if as_type:
         return Kind.TYPE if has_body or as_type["key"].startswith("enum") else Kind.FORWARD, [name]
     if scope:

@@ -14,8 +14,11 @@ _NOT_CODE = re.compile(
     |'(?:\\.\w*|[^'\\\n])'""",
     re.VERBOSE,
 )
-# The other pragmas belong to the next function or loop, and go with it.
-_LASTING = re.compile(r"\n#(?: \d|pragma (?:GCC (?!unroll|ivdep)|clang|pack|(?:nv_)?diag))[^\n]*")
+_PRAGMA = re.compile(r"\n#pragma ([^\n]*)")
+# All directives but the pragmas that belong to the next function or loop, and go with it.
+_LASTING = re.compile(
+    r"\n#(?!pragma (?:(?:GCC )?(?:unroll|ivdep)|omp|nv_exec_check_disable|hd_warning_disable))[^\n]*"
+)
 
 
 def read(path: str) -> str:
@@ -57,6 +60,11 @@ def code_only(text: str) -> str:
         return " " * len(match[0])
 
     return _NOT_CODE.sub(blanks, text)
+
+
+def pragmas(text: str) -> str:
+    """Return what the pragmas say. OpenMP's can call functions."""
+    return " ".join(_PRAGMA.findall(text))
 
 
 def without(text: str, spans: list[tuple[int, int]]) -> str:

@@ -5,7 +5,6 @@ The preprocessor has already run on the real headers, so every macro and #if mea
 
 from __future__ import annotations
 
-import bisect
 import enum
 import functools
 import gc
@@ -18,7 +17,7 @@ from typing import Callable, NamedTuple
 from ....records.inputs import is_below
 from ....records.settings import Settings
 from . import preprocessed
-from .declarations import Declaration, Kind, Splitter, UnbalancedError
+from .declarations import Declaration, Kind, Splitter, UntrimmableError
 from .reach import Reach
 
 LEFT_OUT = ".left-out"
@@ -27,7 +26,7 @@ LEFT_OUT = ".left-out"
 
 class Origin(enum.Enum):
     TORCH = "torch's headers, and those of the libraries that it bundles"
-    TOOLCHAIN = "headers that know nothing of torch: the compiler's, CUDA's and Python's"
+    TOOLCHAIN = "the headers of the compiler, CUDA, Python and the system"
     PACKAGE = "everything else"
 
 
@@ -42,8 +41,8 @@ def main(arguments: list[str]) -> int:
     gc.disable()  # It makes many objects, keeps them all, and then ends.
     try:
         lean = trimmed(preprocessed.read(path), _origins(Settings.read(work)))
-    except UnbalancedError:
-        print("torch's headers do not split into whole declarations", file=sys.stderr)
+    except UntrimmableError as error:
+        print(error, file=sys.stderr)
         return 1
     preprocessed.write(path, lean.text)
     Path(path + LEFT_OUT).write_text("\n".join(lean.functions), "latin-1")
@@ -76,9 +75,14 @@ def trimmed(text: str, origin_of: Callable[[str], Origin]) -> Trimmed:
     for start, end in preprocessed.joined(spans[Origin.TORCH]):
         splitter.split(start, end)
 
-    reach = Reach(code, splitter.declarations, lambda position: paths[bisect.bisect(starts, position) - 1])
-    reach.from_toolchain(preprocessed.joined(spans[Origin.TOOLCHAIN]))
-    reach.from_package(preprocessed.joined(spans[Origin.PACKAGE]))
+    toolchain = " ".join(code[start:end] for start, end in spans[Origin.TOOLCHAIN])
+    package = " ".join(code[start:end] for start, end in spans[Origin.PACKAGE])
+    last_header = max([0, *(end for _, end in spans[Origin.TOOLCHAIN] + spans[Origin.TORCH])])
+    before_headers = " ".join(code[start:end] for start, end in spans[Origin.PACKAGE] if start < last_header)
+    reach = Reach(code, splitter.declarations)
+    reach.open_to_all(f"{toolchain} {before_headers}")
+    reach.add(toolchain)
+    reach.add(f"{package} {preprocessed.pragmas(text)}")
     reached = reach.reached()
     kept = [each for each in splitter.declarations if each.start in reached]
     left_out = [each for each in splitter.declarations if each.start not in reached]
