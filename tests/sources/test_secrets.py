@@ -210,3 +210,18 @@ def test_a_secret_in_a_dependencys_address_stays_out_of_records_and_the_shared_s
     # The package's own metadata is installed as its author wrote it.
     assert [path.name for path in holders(user.env, TOKEN)] == ["METADATA"]
     assert all(is_closed(path, user.folder) for path in [*holders(store, TOKEN), *holders(user.home, TOKEN)])
+
+
+def test_a_colleague_builds_beside_a_private_entry_of_the_shared_store(researcher, colleague):
+    (researcher.folder / "store").mkdir()
+    store = researcher.cluster.share(researcher.folder / "store")
+    package = researcher.write("p/setup.py", "import setuptools\nsetuptools.setup(name='p')").parent
+    for person in (researcher, colleague):
+        person.site(f"storage: {{shared_store: {store}}}")
+    researcher.run("submit", package, *NO_GPU, "--set", f"LAB={TOKEN}")
+    (entry,) = store.glob("p/[!.]*")
+    assert colleague.shell("ls", entry).returncode != 0
+
+    assert not colleague.json("submit", package, *NO_GPU)["cached"]
+    colleague.run("store", "prune", "--max-size", "0")
+    assert (entry / "entry.json").exists()
