@@ -3,6 +3,7 @@
 import re
 import shlex
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
@@ -95,12 +96,31 @@ def test_flags_are_mended_from_outside():
     assert [architectures.parallel_passes(parsed(line)) for line in lines] == [2, 1, 1]
 
 
+@pytest.mark.parametrize(
+    ("asked", "ptx"),
+    [
+        ("-gencode=arch=compute_80,code=sm_80", []),
+        ("-arch=native", []),
+        ("-arch=compute_75 -code=sm_75", []),
+        ("-arch=sm_75", ["90"]),
+        ("-arch=all-major", ["90"]),
+        ("-gencode arch=compute_75,code=[sm_75,compute_75]", ["90"]),
+        ("-gencode=arch=compute_80,code=compute_80 -gencode=arch=compute_90,code=compute_90", ["80", "90"]),
+    ],
+)
+def test_ptx_is_kept_where_the_package_asks_for_it(asked, ptx):
+    targets = [architectures.Target(number) for number in (80, 86, 90)]
+    command = architectures.Architectures(parsed(f"nvcc -c a.cu {asked}")).command_for(targets)
+    assert re.findall(r"code=compute_(\d+)", " ".join(command.words)) == ptx
+
+
 def test_torch_is_found_behind_a_header(tmp_path):
     (tmp_path / "a.cu").write_text('#include "a.h"\n')
     (tmp_path / "a.h").write_text('#include "a.h"\n#include <vector>\n')
-    assert not includes.includes_torch(str(tmp_path / "a.cu"), [])
+    settings, command = SimpleNamespace(work=str(tmp_path)), parsed(f"nvcc -c {tmp_path}/a.cu")
+    assert not includes.torch_headers(settings, command)
     (tmp_path / "a.h").write_text("  # include <ATen/ATen.h>\n")
-    assert includes.includes_torch(str(tmp_path / "a.cu"), [])
+    assert includes.torch_headers(settings, command) == ["ATen/ATen.h"]
 
 
 @pytest.mark.parametrize(

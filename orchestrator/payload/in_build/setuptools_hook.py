@@ -6,9 +6,11 @@ The launcher bounds how many compilers run.
 from __future__ import annotations
 
 import functools
+import importlib
 import multiprocessing
 import multiprocessing.connection
 import os
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -33,6 +35,8 @@ def install(distribution: Any) -> None:
         seconds = functools.partial(order.expected_seconds, _settings())
         if not hasattr(command, "use_ninja"):  # Not torch's command.
             _compile_in_threads(command.compiler, seconds)
+        elif not command.use_ninja:
+            _compile_in_processes(command.compiler, seconds)
         else:
             _give_ninja_the_slowest_first(seconds)
             for extension in command.extensions:
@@ -46,8 +50,8 @@ def install(distribution: Any) -> None:
 
     def finalize_options(command: Any) -> None:
         finalize(command)
-        if hasattr(command, "use_ninja"):
-            command.use_ninja = True
+        if getattr(command, "use_ninja", False) and _is_ninja_lent() and _differs_under_ninja(command):
+            command.use_ninja = False
 
     build_ext.build_extensions = build_extensions
     build_ext.finalize_options = finalize_options
@@ -72,6 +76,22 @@ def _note_project(distribution: Any) -> None:
         run_commands()
 
     distribution.run_commands = noting
+
+
+def _is_ninja_lent() -> bool:
+    """Return whether ninja is from the build's overlay, so that pip would have built without it."""
+    overlay = Path(shutil.which("ninja") or "/").resolve().parent.parent
+    return str(overlay / "lib") in _settings().import_folders
+
+
+def _differs_under_ninja(command: Any) -> bool:
+    """torch's ninja files compile C as C++, and take a `$` in a flag for a variable."""
+    for extension in command.extensions or []:
+        flags_given = str([extension.define_macros, extension.extra_compile_args, extension.include_dirs])
+        if "$" in flags_given or any(str(source).endswith(".c") for source in extension.sources):
+            # Only with ninja can torch link device code.
+            return not any("nvcc_dlink" in each.extra_compile_args for each in command.extensions)
+    return False
 
 
 def _make_includes_absolute(extension: Any) -> None:
@@ -125,6 +145,36 @@ def _compile_in_threads(compiler: Any, seconds: Callable[[str], float]) -> None:
         compiler.compile = compile_each
 
 
+def _compile_in_processes(compiler: Any, seconds: Callable[[str], float]) -> None:
+    """Without ninja, torch changes the compiler object for each file. So threads cannot share it."""
+    compile_all, compile_one = compiler.compile, compiler._compile
+    if "compile" in vars(compiler) or getattr(compile_one, "__module__", None) != "torch.utils.cpp_extension":
+        return  # The package has replaced these methods, and may keep state between calls.
+    compile_error = importlib.import_module("distutils.errors").CompileError
+
+    def compile_or_exit(*arguments: Any) -> None:
+        try:
+            compile_one(*arguments)
+        except compile_error as error:
+            sys.exit(f"error: {error}")
+
+    def compile_each(*arguments: Any, **options: Any) -> Any:
+        if compiler._compile is not compile_one:
+            return compile_all(*arguments, **options)
+        calls: list[tuple[Any, ...]] = []
+        compiler._compile = lambda *call: calls.append(call)
+        try:
+            objects = compile_all(*arguments, **options)
+        finally:
+            compiler._compile = compile_one
+        calls.sort(key=lambda call: -seconds(str(call[1])))
+        if not _run_in_processes(compile_or_exit, calls):
+            raise compile_error("Error compiling objects for extension")
+        return objects
+
+    compiler.compile = compile_each
+
+
 def _independent(command: Any, stock: Any) -> bool:
     """Whether the extensions can be built apart: the usual way, and none linking to another."""
     if len(command.extensions) < 2 or os.environ.get("HPCBUILD_PARALLEL_EXTENSIONS") != "1":
@@ -149,20 +199,26 @@ def _build_in_processes(command: Any, seconds: Callable[[str], float]) -> None:
             command.build_extension(extension)
 
     command.check_extensions_list(command.extensions)
+    slowest = [max(map(seconds, map(str, each.sources)), default=0.0) for each in command.extensions]
+    indexes = sorted(range(len(slowest)), key=lambda index: -slowest[index])
+    if not _run_in_processes(build, [(index,) for index in indexes]):
+        raise RuntimeError("Error compiling objects for extension")
+
+
+def _run_in_processes(function: Callable[..., None], calls: list[tuple[Any, ...]]) -> bool:
+    """Make each call in a process of its own, in order, until one fails. Return whether all succeeded."""
     sys.stdout.flush()
     fork = multiprocessing.get_context("fork")
-    slowest = [max(map(seconds, map(str, each.sources)), default=0.0) for each in command.extensions]
-    waiting = sorted(range(len(slowest)), key=lambda index: -slowest[index])
+    waiting = list(calls)
     running: list[Any] = []
     has_failed = False
     while running or (waiting and not has_failed):
         while waiting and not has_failed and len(running) < int(os.environ.get("MAX_JOBS") or 1):
-            running.append(fork.Process(target=build, args=(waiting.pop(0),)))
+            running.append(fork.Process(target=function, args=waiting.pop(0)))
             running[-1].start()
         ended = multiprocessing.connection.wait([builder.sentinel for builder in running])
         for builder in [builder for builder in running if builder.sentinel in ended]:
             builder.join()
             running.remove(builder)
             has_failed = has_failed or builder.exitcode != 0
-    if has_failed:
-        raise RuntimeError("Error compiling objects for extension")
+    return not has_failed

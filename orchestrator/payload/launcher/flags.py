@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from .command import INCLUDE_FOLDERS, STOPS_EARLY, CompilerCommand
+from .fixes.compiler_errors import errors_in
 from .options import INPUT, Argument
 
 DEPENDENCY_OPTIONS = ("-MD", "-MMD", "-MP", "-MF", "-MT", "-MQ")
@@ -71,10 +72,14 @@ def through_links(command: CompilerCommand, links: dict[str, str]) -> CompilerCo
     return command.with_arguments(map(linked, command.arguments))
 
 
-def with_standard_at_least(command: CompilerCommand, standard: int) -> CompilerCommand:
-    dialect, _, year = (command.value("-std") or "").partition("++")
-    if year.isdigit() and (int(year) < standard or year == "98"):
-        return command.with_value("-std", f"{dialect}++{standard}")
+def with_missing_header(command: CompilerCommand, errors: bytes, options: dict[str, str]) -> CompilerCommand:
+    """Add the first folder that holds a header which the compiler missed. `options` has each folder's option."""
+    for error in errors_in(errors):
+        header, _, reason = error.message.partition(": ")
+        for folder, option in options.items():
+            is_there = reason.startswith("No such file") and os.path.isfile(f"{folder}/{header}")
+            if is_there and folder not in command.include_dirs:
+                return command.adding(option, folder)
     return command
 
 

@@ -15,7 +15,19 @@ from ..records import events
 from ..records.fixes import Fix
 from ..records.inputs import is_below
 from ..records.settings import ABORT, Settings
-from . import architectures, compiler_inputs, compiling, flags, includes, linking, order, slots
+from . import (
+    arch_branches,
+    architectures,
+    compiler_inputs,
+    compiling,
+    flags,
+    includes,
+    linking,
+    order,
+    slots,
+    standards,
+)
+from .architectures import Target
 from .command import CompilerCommand
 from .compiling import Attempt, Compilation
 from .fixes import fixing
@@ -78,7 +90,7 @@ def _link(settings: Settings, command: CompilerCommand) -> int:
     """Run a command that links, or that compiles to something other than one object."""
     command = linking.for_compiler(command)
     if command.sources:
-        command = command.adding(*_toolkit_includes(settings, command))
+        command = _with_whole_toolkit(settings, command)
     search_path = []
     if command.output and command.is_link:
         path = linking.search_path(settings, linking.library_folders(settings, command), command.output)
@@ -111,7 +123,7 @@ def _compile(settings: Settings, command: CompilerCommand, source: str) -> int:
     is_own = fixing.is_of_the_package(settings, source)
     if is_own:
         _remember_command(settings, command)
-    command, uses_torch = _mended(settings, command, source)
+    command, uses_torch = _mended(settings, command)
     command = flags.listing_dependencies(command, compiling.scratch(settings, "d"))
     may_shorten = is_own and ways.allows_shortcuts(settings, command, source)
     with slots.one_of(settings.slot_name, settings.slots, order.rank(settings, source)) as held:
@@ -153,8 +165,7 @@ def _for_planned_gpus(settings: Settings, command: CompilerCommand, run: _Runner
     wanted = architectures.planned(settings)
     if not command.is_nvcc or not wanted:
         return _with_fixes(settings, command, run)
-    architectures.drop_from_variables()
-    asked = architectures.Architectures(command)
+    asked = architectures.Architectures(architectures.taking_from_variables(command))
     targets = asked.targets(wanted)
     attempt = _with_fixes(settings, asked.command_for(targets), run)
     newer = asked.without_older(targets) if attempt.status > 0 else []
@@ -163,24 +174,45 @@ def _for_planned_gpus(settings: Settings, command: CompilerCommand, run: _Runner
         attempt = _with_fixes(settings, asked.command_for(targets), run)
 
     source = command.source
-    if attempt.status == 0 and source and fixing.is_of_the_package(settings, source):
-        numbers = {target.number for target in targets}
-        unwanted = [target for target in asked.named if target.number not in numbers]
-        if numbers != {target.number for target in wanted}:
-            text = f"is written for {architectures.listed(targets)}, and is compiled for no other GPU"
-            fixing.report(settings, os.path.basename(source), text)
-        elif unwanted:
-            text = f"asks for {architectures.listed(unwanted)}, and gets {architectures.listed(targets)}"
-            events.note(settings.log, "fixed", ["the build", text])
+    if attempt.status or not source or not fixing.is_of_the_package(settings, source):
+        return attempt
+    try:
+        safe = arch_branches.keeping_code(settings, asked, attempt.command, targets)
+    except arch_branches.EmptiedKernelError as error:
+        return attempt._replace(status=1, errors=os.fsencode(f"{error}\n"))
+    if safe != targets:
+        attempt = _with_fixes(settings, asked.command_for(safe), run)
+    if attempt.status == 0:
+        _report_architectures(settings, os.path.basename(source), asked.named, wanted, safe)
     return attempt
+
+
+def _report_architectures(
+    settings: Settings, name: str, named: list[Target], wanted: list[Target], targets: list[Target]
+) -> None:
+    numbers = {target.number for target in targets}
+    unwanted = [target for target in named if target.number not in numbers]
+    for target in targets:
+        if target.virtual:
+            text = f"tests __CUDA_ARCH__, so sm_{target.name} gets its code for sm_{target.virtual}"
+            fixing.report(settings, name, text)
+    if numbers != {target.number for target in wanted}:
+        text = f"is written for {architectures.listed(targets)}, and is compiled for no other GPU"
+        fixing.report(settings, name, text)
+    elif unwanted:
+        text = f"asks for {architectures.listed(unwanted)}, and gets {architectures.listed(targets)}"
+        events.note(settings.log, "fixed", ["the build", text])
 
 
 def _with_fixes(settings: Settings, command: CompilerCommand, run: _Runner) -> Attempt:
     """Run the command until it succeeds or no fix is left to try. Only a failure as written is final."""
     sources = command.sources
+    is_own = all(fixing.is_of_the_package(settings, source) for source in sources)
     tried: list[Fix] = []
     afresh = as_written = False
     for _ in range(_MOST_ROUNDS_OF_FIXES):
+        if standards.may_raise(settings, command) and standards.is_refused_by_torch(settings, command):
+            command = standards.raised(settings, command)
         edits_before = len(fixing.edited_files(settings))
         attempt = run(command, afresh, as_written)
         if attempt.status == 0:
@@ -190,7 +222,11 @@ def _with_fixes(settings: Settings, command: CompilerCommand, run: _Runner) -> A
             if not afresh:
                 break
             continue
-        if attempt.status < 0 or not all(fixing.is_of_the_package(settings, source) for source in sources):
+        completed = flags.with_missing_header(command, attempt.errors, _spare_includes(settings, is_own))
+        if completed != command:
+            command = completed
+            continue
+        if attempt.status < 0 or not is_own:
             break
         failure = fixing.Failure(settings, command, attempt.errors)
         failure.edit_files()
@@ -202,11 +238,15 @@ def _with_fixes(settings: Settings, command: CompilerCommand, run: _Runner) -> A
                 command, has_changed = changed, True
                 subject = os.path.basename(sources[0]) if sources else "the build"
                 fixing.note_use(settings, fix, subject, fix.says)
-        if not has_changed:
-            if not attempt.shortcuts:
-                break
+        if has_changed:
+            continue
+        if attempt.shortcuts:
             ways.tell_of_fallback(settings, sources[0], attempt.errors)
             as_written = True
+        elif standards.may_raise(settings, command):
+            command = standards.raised(settings, command)
+        else:
+            break
     return run(command, afresh, True) if attempt.status and attempt.shortcuts else attempt
 
 
@@ -259,29 +299,30 @@ def _compile_again(settings: Settings, commands: list[tuple[str, list[str]]], mo
     return not any(statuses)
 
 
-def _mended(settings: Settings, command: CompilerCommand, source: str) -> tuple[CompilerCommand, bool]:
+def _mended(settings: Settings, command: CompilerCommand) -> tuple[CompilerCommand, bool]:
     """Return the command to use, and whether the file includes torch."""
     if command.is_nvcc:
         command = flags.with_plain_includes(command)
-    cuda = os.path.join(settings.work, "cuda")
-    folders = (os.path.abspath(folder) for folder in command.include_dirs)
-    own = [folder for folder in folders if folder.startswith(settings.work) and not folder.startswith(cuda)]
-    uses_torch = includes.includes_torch(source, own)
-    # Only files that include torch get its newer standard: tiny-cuda-nn's CUDA files break under C++20.
-    if uses_torch:
-        command = flags.with_standard_at_least(command, settings.torch_standard)
-    else:
+    uses_torch = bool(includes.torch_headers(settings, command))
+    if not uses_torch:
         command = flags.without_torch_defines(command)
     command = flags.through_links(flags.for_machine(command, os.uname().machine), settings.links)
-    return command.adding(*_toolkit_includes(settings, command)), uses_torch
+    return _with_whole_toolkit(settings, command), uses_torch
 
 
-def _toolkit_includes(settings: Settings, command: CompilerCommand) -> list[str]:
-    """From CUDA 13 on, Thrust and CUB lie in a folder that only nvcc searches by itself."""
-    include = os.path.join(settings.work, "cuda/include")
-    if not command.is_nvcc and os.path.isdir(f"{include}/cccl"):
-        return [f"-I{include}", "-idirafter", f"{include}/cccl"]
-    return [f"-I{include}"]
+def _with_whole_toolkit(settings: Settings, command: CompilerCommand) -> CompilerCommand:
+    """nvcc searches its toolkit by itself, but not the parts that were gathered from elsewhere."""
+    return command.adding(f"-I{settings.work}/cuda/include") if command.is_nvcc else command
+
+
+def _spare_includes(settings: Settings, is_own: bool) -> dict[str, str]:
+    """Return the folders that a file gets if it lacks a header of theirs, each with its option."""
+    cuda = f"{settings.work}/cuda"
+    folders = {f"{cuda}/python-include": "-I"}
+    if is_own:  # To a build's test, a missing header is the answer.
+        # From CUDA 13 on, Thrust and CUB lie in a folder that only nvcc searches by itself.
+        folders.update({f"{cuda}/include": "-I", f"{cuda}/include/cccl": "-idirafter"})
+    return folders
 
 
 def _is_own_cuda_file(settings: Settings, path: str) -> bool:

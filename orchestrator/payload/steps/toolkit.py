@@ -30,6 +30,8 @@ def assemble(work: Path, tools: Tools, payload: Path) -> Path:
     (work / "bin/c++").symlink_to("g++")
     _write_launcher(home / "bin/nvcc", payload, work, tools.nvcc)
     link_toolkit(home, tools)
+    # Apart too, for a file that must not see CUDA's headers.
+    _lend_multiarch_pyconfig(home / "python-include")
     return home
 
 
@@ -77,5 +79,5 @@ def _lend_multiarch_pyconfig(include: Path) -> None:
     triplet = sysconfig.get_config_var("MULTIARCH")
     headers = Path(f"/usr/include/{triplet}/python{sysconfig.get_config_var('LDVERSION')}")
     if triplet and headers.is_dir() and not os.path.lexists(include / triplet):
-        (include / triplet).mkdir()
+        (include / triplet).mkdir(parents=True)
         (include / triplet / headers.name).symlink_to(headers)

@@ -1,0 +1,42 @@
+"""Asking the preprocessor what a compiler would see of a file."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+from typing import Iterator, NamedTuple
+
+from . import flags
+from .command import CompilerCommand
+
+_LINE_MARKER = re.compile(r'^# (\d+) "(.*)".*\n', re.MULTILINE)
+
+
+class Passage(NamedTuple):
+    """Consecutive lines of one file, preprocessed."""
+
+    path: str
+    first_line: int
+    text: str
+
+
+class Preprocessed(NamedTuple):
+    text: str
+    errors: bytes
+
+    def passages(self) -> Iterator[Passage]:
+        pieces = _LINE_MARKER.split(self.text)
+        for line, path, text in zip(pieces[1::3], pieces[2::3], pieces[3::3]):
+            yield Passage(path, int(line), text)
+
+    def files(self) -> set[str]:
+        named = {path for _, path in _LINE_MARKER.findall(self.text)}
+        return {os.path.realpath(path) for path in named if os.path.isfile(path)}
+
+
+def preprocess(command: CompilerCommand, source: str) -> Preprocessed:
+    """Return the text of `source`. An nvcc command must name one architecture at most."""
+    asking = flags.on_source_alone(command, source).without("-P").adding("-E")
+    done = subprocess.run(asking.argv, capture_output=True)
+    return Preprocessed(os.fsdecode(done.stdout), done.stderr)

@@ -1,0 +1,66 @@
+"""Raising a file's C++ standard to torch's, if the file does not compile without that."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+
+from ..records.inputs import is_below
+from ..records.settings import Settings
+from . import architectures, includes, newer_names
+from .command import CompilerCommand
+from .fixes.compiler_errors import errors_in
+from .preprocessing import preprocess
+
+_YEARS = {"98": -2, "0x": 11, "1y": 14, "1z": 17, "2a": 20, "2b": 23, "2c": 26}
+_PREPROCESSOR_OPTIONS = ("-D", "-U", "-I", "-isystem", "-iquote", "-idirafter")
+
+
+def may_raise(settings: Settings, command: CompilerCommand) -> bool:
+    """Return whether the command compiles a file that includes torch, to an older standard than torch's."""
+    year = (command.value("-std") or "").partition("++")[2]
+    number = int(year) if year.isdigit() and year not in _YEARS else _YEARS.get(year)
+    if number is None or number >= settings.torch_standard or command.language not in ("c++", "cu"):
+        return False
+    return bool(includes.torch_headers(settings, command))
+
+
+def is_refused_by_torch(settings: Settings, command: CompilerCommand) -> bool:
+    """Return whether the file's torch headers fail under the command's standard.
+
+    It stops at the first error, so it takes a small part of the time that a failing compile would.
+    """
+    stopping = ["-Xcompiler", "-Wfatal-errors"] if command.is_nvcc else ["-Wfatal-errors"]
+    seen = preprocess(architectures.with_one_architecture(command).adding(*stopping), str(command.source))
+    errors = errors_in(seen.errors)
+    if errors:
+        return _is_in_torch(settings, errors[0].file) and "C++" in errors[0].message
+
+    read = seen.files()
+    text = ""
+    for name in includes.torch_headers(settings, command):
+        # The host's compiler cannot parse the .cuh files.
+        if name.endswith(".h") and any(path.endswith(f"/{name}") for path in read):
+            text += f"#include <{name}>\n"
+    probe = [settings.cxx, f"-std={command.value('-std')}", "-fsyntax-only", "-Wfatal-errors", "-w"]
+    for option in _PREPROCESSOR_OPTIONS:
+        probe += [option + value for value in command.listed(option)]
+    done = subprocess.run([*probe, "-x", "c++", "-"], input=os.fsencode(text), capture_output=True)
+    errors = errors_in(done.stderr)
+    if not errors or not _is_in_torch(settings, errors[0].file):
+        return False
+    # A header may fail for another reason, such as an include that the file puts before it.
+    return "No such file" not in errors[0].message and "incomplete type" not in errors[0].message
+
+
+def _is_in_torch(settings: Settings, path: str | None) -> bool:
+    if not path or not settings.torch_folder:
+        return False
+    return is_below(os.path.realpath(path), [os.path.realpath(settings.torch_folder)])
+
+
+def raised(settings: Settings, command: CompilerCommand) -> CompilerCommand:
+    """Return the command with torch's standard, and with a guard against the names which that adds."""
+    dialect = str(command.value("-std")).partition("++")[0]
+    newer = command.with_value("-std", f"{dialect}++{settings.torch_standard}")
+    return newer_names.guarded(settings, command, newer)
