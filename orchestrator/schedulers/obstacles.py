@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import functools
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
+from orchestrator.config.site import option_value
 from orchestrator.model.run import JobId, JobState
-from orchestrator.schedulers import commands
+from orchestrator.schedulers import commands, nodes
 from orchestrator.units import parse_duration
-
-if TYPE_CHECKING:
-    from orchestrator.config.site import Queue
 
 # `sbatch --test-only` fails with these, where `sbatch` queues the job.
 _NOT_NOW = (
@@ -24,7 +23,6 @@ _NOT_NOW = (
 )
 # It looks only at nodes in service, so these may mean drained nodes as well as an impossible request.
 _NO_NODE = "(node configuration is|partition configuration) not available"
-_IN_SERVICE = "idle|mixed|allocated|completing|planned"
 _SUBMIT_LIMIT = r"\w*Submit\w*(Limit|PerAccount)"
 _OWN_SUBMIT_LIMITS = ("QOSMaxSubmitJobPerUserLimit", "AssocMaxSubmitJobLimit")
 # Limits on what all the running jobs of a user, an account or a group hold, with sacctmgr's names for them.
@@ -64,21 +62,15 @@ class _Request(NamedTuple):
     script: str
 
 
-def only_waits(refusal: str, queue: Queue, cluster: str) -> bool:
-    """Return whether Slurm would queue a job that `sbatch --test-only` has refused."""
+def only_waits(refusal: str, options: Sequence[str], cluster: str) -> bool:
+    """Return whether Slurm would queue a job with these options, which `sbatch --test-only` has refused."""
     if re.search(_NOT_NOW, refusal):
         return True
     if not re.search(_NO_NODE, refusal) or "can not be satisfied" in refusal:
         return False
-    partition = ["-p", queue.partition] if queue.partition else []
-    nodes = commands.rows("sinfo", *commands.on(cluster), "-h", "-e", *partition, "-o", "%T|%c|%G")
-    for state, cores, gres in (row for row in nodes if len(row) == 3):
-        would_fit = (
-            cores.isdecimal() and int(cores) >= queue.cores and ("gpu" in gres or not queue.gpu_request)
-        )
-        if would_fit and not re.fullmatch(f"({_IN_SERVICE})[~#+-]?", state):
-            return True
-    return False
+    return any(
+        node.fits(options) for node in nodes.out_of_service(option_value("partition", options), cluster)
+    )
 
 
 def submit_limit(refusal: str) -> str | None:

@@ -9,7 +9,7 @@ from orchestrator import process
 from orchestrator.errors import InputError, UnreachableError
 from orchestrator.gpus import ARCHITECTURES, find_model
 from orchestrator.model.facts import Gpu, Partition
-from orchestrator.schedulers import commands
+from orchestrator.schedulers import commands, nodes
 from orchestrator.text import has_control_characters
 from orchestrator.units import parse_duration
 
@@ -71,15 +71,7 @@ def _limit(text: str) -> int | None:
 
 def parse_gres(text: str) -> list[str]:
     """The GPU types in `gpu:a100:4(S:0,1),mps:200`; an empty name where there is only a count."""
-    types = []
-    for resource in re.sub(r"\([^()]*\)", "", text).split(","):
-        name, *fields = re.sub("^gres[:/]", "", resource.strip()).split(":")
-        if name == "gpu" and fields[-1:] != ["0"]:
-            named = [field for field in fields if field != "no_consume"]
-            types.append(
-                named[0] if len(named) > 1 or (named and not re.fullmatch(r"\d+[KMG]?", named[0])) else ""
-            )
-    return types
+    return [gres.type for gres in nodes.parse_gres(text) if gres.name == "gpu" and gres.amount]
 
 
 def probe_foreign_cpus(cluster: str) -> dict[str, str]:

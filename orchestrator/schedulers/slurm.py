@@ -126,7 +126,7 @@ class Slurm:
         said = answer.complaint(3).replace("sbatch: error: ", "").replace("\n", "; ")
         if limit and not obstacles.is_closed(stage.account, stage.cluster):
             return Objection("slurm-busy", _no_room(limit), request, is_temporary=True)
-        if obstacles.only_waits(said, stage.queue, stage.cluster):
+        if obstacles.only_waits(said, options, stage.cluster):
             message = f"the nodes of {stage.queue_name} are out of service or reserved for now"
             return Objection("slurm-busy", message, request, is_temporary=True)
         return Objection(rejection_cause(said), f"Slurm would refuse the job: {said}", request)
