@@ -19,6 +19,10 @@ fixes:
   cstdlib:
     undeclared: '(std::)?(malloc|calloc|getenv|atoi|exit|abort)|EXIT_(SUCCESS|FAILURE)'
     include: cstdlib
+  abs:
+    # Many headers bring an abs(int), to which a float converts in silence. This one has the other overloads.
+    undeclared: abs
+    include: stdlib.h
   cstring:
     undeclared: '(std::)?(mem(cpy|set|cmp|move)|str(len|n?cmp|n?cpy))'
     include: cstring

@@ -5,19 +5,12 @@ fixes:
     says: defines lerp, which C++20 has too
     error: "lerp.*(conflicts with|has already been declared|redeclared|is ambiguous)|(ambiguat|redefinition|conflicts with|more than one instance).*\\blerp\\b"
     # std::lerp rounds differently, so the package keeps its own function, under another name.
-    # A macro renames it in every file that includes this one. <cmath> has to come before that macro.
-    include: cmath
-    edits:
-      find: '\A(?![\s\S]*#define lerp\b)(?=[\s\S]*\b(?:float|double)\s+lerp\s*\()([\s\S]*?)^(?=[ \t]*(?!return\b)(?:[\w:<>,&*]+[ \t]+)+lerp\s*\()'
-      replace: '\1#define lerp(...) own_lerp(__VA_ARGS__)\n'
+    own_names: lerp
   new-keywords:
     says: uses concept or requires as a name, which C++20 reserves
     error: "expected .* before '(concept|requires)'|has no member (named )?'(concept|requires)'"
     undeclared: 'concept|requires'
-    edits:
-      # Only where neither can be the keyword.
-      find: '\b(concept|requires)\b(?=\s*(?:[-+*/,;.)=<>?]|\[(?!\[)))'
-      replace: '\1_'
+    own_names: [concept, requires]
 
   template-linkage:
     says: launches a kernel template of another file, so it is linked as before CUDA 13
@@ -27,29 +20,32 @@ fixes:
   memory-location:
     says: names a device by its number, where CUDA 13 takes a cudaMemLocation
     error: "to 'cudaMemLocation'"
-    edits:
-      # The old signatures come back as overloads, at the top of each file that calls one.
-      find: '\A(?![\s\S]*HPCBUILD_MEM_LOCATION)(?=[\s\S]*\bcudaMem(?:PrefetchAsync|Advise)\s*\()'
-      replace: |
-        #if defined(__cplusplus) && !defined(HPCBUILD_MEM_LOCATION)
-        #define HPCBUILD_MEM_LOCATION
-        #include <cuda_runtime_api.h>
-        static inline cudaMemLocation hpcbuild_location(int device) {
-          if (device == cudaCpuDeviceId) return {cudaMemLocationTypeHost, 0};
-          return {cudaMemLocationTypeDevice, device};
-        }
-        static inline cudaError_t cudaMemPrefetchAsync(const void* start, size_t size, int device, cudaStream_t stream = 0) {
-          return cudaMemPrefetchAsync(start, size, hpcbuild_location(device), 0, stream);
-        }
-        static inline cudaError_t cudaMemAdvise(const void* start, size_t size, cudaMemoryAdvise advice, int device) {
-          return cudaMemAdvise(start, size, advice, hpcbuild_location(device));
-        }
-        #endif
+    # The old signatures come back as overloads.
+    declarations: |
+      #ifndef HPCBUILD_MEM_LOCATION
+      #define HPCBUILD_MEM_LOCATION
+      #include <cuda_runtime_api.h>
+      static inline cudaMemLocation hpcbuild_location(int device) {
+        if (device == cudaCpuDeviceId) return {cudaMemLocationTypeHost, 0};
+        return {cudaMemLocationTypeDevice, device};
+      }
+      static inline cudaError_t cudaMemPrefetchAsync(const void* start, size_t size, int device, cudaStream_t stream = 0) {
+        return cudaMemPrefetchAsync(start, size, hpcbuild_location(device), 0, stream);
+      }
+      static inline cudaError_t cudaMemAdvise(const void* start, size_t size, cudaMemoryAdvise advice, int device) {
+        return cudaMemAdvise(start, size, advice, hpcbuild_location(device));
+      }
+      #endif
 
   nvtx-header:
     says: includes an NVTX header that has moved to nvtx3/
     error: "(^|')nvToolsExt\\w*\\.h\\b"
-    edits: {find: '^([ \t]*#[ \t]*include[ \t]*[<"])(nvToolsExt\w*\.h)', replace: '\1nvtx3/\2'}
+    headers:
+      nvToolsExt.h: nvtx3/nvToolsExt.h
+      nvToolsExtCuda.h: nvtx3/nvToolsExtCuda.h
+      nvToolsExtCudaRt.h: nvtx3/nvToolsExtCudaRt.h
+      nvToolsExtOpenCL.h: nvtx3/nvToolsExtOpenCL.h
+      nvToolsExtSync.h: nvtx3/nvToolsExtSync.h
   nvtx-copy:
     says: has its own nvtx3.hpp, so CUB marks no ranges for profilers
     error: "'(nvtx3::[\\w:]+|domain|registered_message|event_attributes)' is ambiguous"
@@ -65,4 +61,6 @@ fixes:
     # Neither compiler names a base class that it does not know.
     error: "not a class or struct name|expected template-name before '<'"
     include: functional
-    edits: {find: '\bthrust::((?:unary|binary)_function)\b', replace: 'std::\1'}
+    code:
+      thrust::unary_function: std::unary_function
+      thrust::binary_function: std::binary_function

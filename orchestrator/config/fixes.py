@@ -29,7 +29,14 @@ def _require_groups(pattern: str, template: str) -> None:
         raise ValueError(f"{template!r} does not fit the pattern {pattern!r}: {error}") from None
 
 
+def _code(text: str) -> str:
+    if not (text[:1].isidentifier() and text.isprintable()):
+        raise ValueError("this must be one line of C++ that starts with a name")
+    return text
+
+
 Pattern = Annotated[str, AfterValidator(_pattern)]
+Code = Annotated[str, AfterValidator(_code)]
 
 
 class FixEdit(Model):
@@ -52,9 +59,19 @@ class FixEntry(Model):
     undeclared: Optional[Pattern] = None
     """A regular expression for a whole name that the compiler does not know, such as `thrust::sort`."""
     include: Optional[Line] = None
-    """A header to include in the file with the error, or else in each file that `edits` change."""
+    """A header for the file with the error, or else for each file that the fix changes."""
+    declarations: str = ""
+    """Lines of C++ to put where `include` would go."""
+    code: dict[Code, str] = {}
+    """From old code, in which `_` is any one name, to its replacement. The package's own names are left alone."""
+    headers: dict[Line, Many[Line]] = {}
+    """From a header that is gone to those that replace it."""
+    own_names: Many[Code] = ()
+    """Names that the package defines and that must give way. They change in all its files."""
+    scalar_types: bool = False
+    """`yes` hands torch's dispatch macros `.scalar_type()` in place of `.type()`."""
     edits: Many[FixEdit] = ()
-    """Changes to each of the package's files that the failed compile reads."""
+    """Changes by regular expression to each of the package's files that the failed compile reads."""
     nvcc_flags: Many[Line] = ()
     """Flags for the failed CUDA file, or for all CUDA files of a failed link."""
     remove_flags: Many[Line] = ()
@@ -68,8 +85,9 @@ class FixEntry(Model):
             return self
         if not (self.error or self.undeclared):
             raise ValueError("say which error it cures, with `error` or `undeclared`")
-        if not (self.include or self.edits or self.nvcc_flags or self.remove_flags):
-            raise ValueError("say what it does, with `include`, `edits`, `nvcc_flags` or `remove_flags`")
+        changes = (self.declarations, self.code, self.headers, self.own_names, self.scalar_types, self.edits)
+        if not (self.include or any(changes) or self.nvcc_flags or self.remove_flags):
+            raise ValueError("say what it does, with a key like `include`, `code`, `edits` or `nvcc_flags`")
         for pattern in filter(None, (self.error, self.undeclared)):
             _require_groups(pattern, self.says)
             _require_groups(pattern, self.include or "")

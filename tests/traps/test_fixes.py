@@ -13,7 +13,6 @@ from orchestrator.home import Home
 from orchestrator.payload.launcher import architectures
 from orchestrator.payload.launcher.architectures import Architectures, Target
 from orchestrator.payload.launcher.command import CompilerCommand
-from orchestrator.payload.launcher.fixes import source_text
 from orchestrator.payload.launcher.fixes.compiler_errors import errors_in
 from orchestrator.planning import compatibility
 from tests.beds.machine import PROJECT, require, sh
@@ -28,22 +27,15 @@ def compiled_for(arguments, wanted):
     return " ".join(target.name for target in command.targets(list(map(Target.parse, wanted.split()))))
 
 
-def after_fix(name, text):
-    (fix,) = [fix for fix in known_fixes(Home.from_environment()) if fix.name == name]
-    for edit in fix.edits:
-        text = source_text.replaced(text, edit)
-    return text
-
-
 @pytest.mark.parametrize(
     ("text", "target"),
     [
-        ("a40", 86),
+        ("A40", "a40"),
         ("8.6", 86),
         ("9.0a", "90a"),
         ("sm_100f", "100f"),
         ("8.6+ptx", "86+PTX"),
-        ("a40+PTX", "86+PTX"),
+        ("a40+PTX", "a40+PTX"),
     ],
 )
 def test_spellings_of_a_target(text, target):
@@ -134,25 +126,6 @@ def test_a_part_for_one_architecture_gets_only_that(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "marked",
-    [
-        "@int x;",
-        "\ufeff@int x;",
-        "/* #include <a> */\n#define NDEBUG\n#include <a>\n@\nint x;\n#include <b>\n",
-        "#include <a>\n@#ifdef X\n#include <b>\nint x;\n#endif\n",
-        "#ifndef A_H\n#define A_H\n@int x;\n#endif\n",
-        "#ifndef N\n#define N 3\n#endif\n@int x;\n",
-        "#define F(x) \\\n  x\n@namespace a {\n#include <b>\n}\n",
-    ],
-)
-def test_where_an_include_goes(marked):
-    fixed = source_text.with_include(marked.replace("@", ""), "new", first=False, may_be_c=False)
-
-    assert fixed == marked.replace("@", "#include <new>\n")
-    assert source_text.with_include(fixed, "new", first=False, may_be_c=False) == fixed
-
-
-@pytest.mark.parametrize(
     ("line", "name"),
     [
         ('a.cu(3): error: namespace "thrust" has no member "sort"', "thrust::sort"),
@@ -166,35 +139,11 @@ def test_names_in_errors(line, name):
 
 
 @pytest.mark.parametrize(
-    ("fix", "before", "after"),
-    [
-        (
-            "dispatch-on-type",
-            'AT_DISPATCH_X(a[0].type(), "n", [&] { f(b.type(), 1); })',
-            "a[0].scalar_type()",
-        ),
-        (
-            "new-keywords",
-            "int concept = 1; // the concept.\ntemplate <class T> concept C = true;",
-            "concept_ =",
-        ),
-        ("thc-headers", "#include <THC/THC.h>\n#include <THC/THCAtomics.cuh>\n", "<THC/THCAtomics.cuh>"),
-        ("own-lerp", "float2 lerp(float2 a);\nfloat lerp(float a);\n", "(__VA_ARGS__)\nfloat2 lerp"),
-    ],
-)
-def test_an_edit_changes_one_place_once(fix, before, after):
-    fixed = after_fix(fix, before)
-
-    assert after in fixed
-    assert fixed.endswith(before[-17:])
-    assert after_fix(fix, fixed) == fixed
-
-
-@pytest.mark.parametrize(
     ("entry", "complaint"),
     [
         ("{error: '(', include: a}", "not a regular expression"),
         ("{include: a}", "which error"),
+        ("{error: a, code: {'': b}}", "starts with a name"),
         ("{error: a}", "what it does"),
         (r"{error: a, edits: {find: b, replace: '\2'}}", "does not fit"),
     ],

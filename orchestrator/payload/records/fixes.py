@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import List, Optional
+from dataclasses import dataclass, field, replace
+from typing import Dict, List, Optional
 
 from ..base import files, typed_json
 
@@ -25,6 +25,11 @@ class Fix:
     error: Optional[str] = None
     undeclared: Optional[str] = None
     include: Optional[str] = None
+    declarations: str = ""
+    code: Dict[str, str] = field(default_factory=dict)
+    headers: Dict[str, List[str]] = field(default_factory=dict)
+    own_names: List[str] = field(default_factory=list)
+    scalar_types: bool = False
     edits: List[Substitution] = field(default_factory=list)
     nvcc_flags: List[str] = field(default_factory=list)
     remove_flags: List[str] = field(default_factory=list)
@@ -32,8 +37,7 @@ class Fix:
     @property
     def digest(self) -> str:
         """A checksum of what the fix does to a build."""
-        edits = [typed_json.dump(edit) for edit in self.edits]
-        return files.digest([self.include, edits, self.nvcc_flags, self.remove_flags])[:16]
+        return files.digest(typed_json.dump(replace(self, says="", error=None, undeclared=None)))[:16]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 _COLOR = re.compile(r"\x1b\[[\d;]*[mK]")
 _QUOTES = {ord(quote): "'" for quote in '\u2018\u2019"`'}
 _IN_A_FILE = re.compile(r"(.+?)(?::\d+(?::\d+)?|\(\d+\)): (?:fatal |catastrophic )?error(?: #[\w-]+)?: (.*)")
+_PLACE = re.compile(r"(.+?)[:(](\d+)(?::\d+|\))?: (?:error|note: in expansion)")
 _OF_THE_LINKER = re.compile(r"(?:\S*[/-])?(?:ld(?:\.\w+)?|nvlink)\b[^:]*: (.*)")
 _UNKNOWN_NAMESPACE = re.compile(r"name followed by '::'|'\w+' (has not been declared|does not name a type)")
 _UNDECLARED = [
@@ -25,6 +26,8 @@ class CompilerError(NamedTuple):
     """None for the linker's."""
     message: str
     """With every kind of quotation mark written as '."""
+    places: tuple[tuple[str, int], ...] = ()
+    """Its file and line, and those of the macro calls that led there."""
 
     @property
     def undeclared(self) -> str | None:
@@ -38,7 +41,7 @@ class CompilerError(NamedTuple):
 
 
 def errors_in(output: bytes) -> list[CompilerError]:
-    errors = []
+    errors: list[CompilerError] = []
     lines = _COLOR.sub("", output.decode("utf-8", "surrogateescape")).splitlines()
     for line, quoted_code in zip(lines, [*lines[1:], ""]):
         in_a_file, of_the_linker = _IN_A_FILE.fullmatch(line), _OF_THE_LINKER.fullmatch(line)
@@ -50,4 +53,7 @@ def errors_in(output: bytes) -> list[CompilerError]:
                     errors.append(CompilerError(in_a_file[1], f"'{name}' has not been declared"))
         elif of_the_linker:
             errors.append(CompilerError(None, of_the_linker[1].translate(_QUOTES)))
+        place = _PLACE.match(line)
+        if place and errors:
+            errors[-1] = errors[-1]._replace(places=(*errors[-1].places, (place[1], int(place[2]))))
     return list(dict.fromkeys(errors))

@@ -19,7 +19,6 @@ from ...records.fixes import Fix, Fixes
 from ...records.settings import FIXES, Settings
 from .. import includes, slots
 from ..command import CompilerCommand
-from . import source_text
 from .compiler_errors import CompilerError, errors_in
 
 _JOURNAL = "fixed-files"
@@ -66,6 +65,7 @@ class Failure:
     def __init__(self, settings: Settings, command: CompilerCommand, output: bytes) -> None:
         self._settings = settings
         self._errors = errors_in(output)
+        self._macros = [definition.partition("=")[0] for definition in command.listed("-D")]
         self._sources = [os.path.realpath(source) for source in command.sources]
         folders = [os.path.abspath(folder) for folder in command.include_dirs]
         own_folders = [folder for folder in folders if self._is_in_a_part(folder)]
@@ -95,34 +95,28 @@ class Failure:
 
     def edit_files(self) -> None:
         """Make every edit that the errors call for, unless another compile has made it already."""
-        done = set()
-        with _locked(self._settings):
-            for fix, error, match in self._matches():
-                if (fix.name, error.file, match[0]) in done or not self._sources:
-                    continue
-                done.add((fix.name, error.file, match[0]))
-                if fix.edits:
-                    for path in self.files:
-                        self._edit(path, fix, match)
-                elif fix.include and error.file:
-                    path = os.path.realpath(error.file)
-                    if path in self.files:
-                        self._edit(path, fix, match)
-                    else:  # Another package's header lacks the include.
-                        self._edit(self._sources[0], fix, match, include_first=True)
+        from . import editing  # Only a failed compile pays for these imports.
+        from .sources import Sources, read
 
-    def _edit(self, path: str, fix: Fix, match: Match[str], include_first: bool = False) -> None:
-        before = after = _read(path)
-        for edit in fix.edits:
-            after = source_text.replaced(after, edit)
-        if fix.include and (after != before or not fix.edits) and not path.endswith(".c"):
-            header = match.expand(fix.include)
-            after = source_text.with_include(after, header, include_first, may_be_c=path.endswith(".h"))
-        if after != before:
-            self._write(path, after)
-            note_use(self._settings, fix, os.path.basename(path), match.expand(fix.says))
+        by_fix: dict[str, tuple[Fix, list[tuple[CompilerError, Match[str]]]]] = {}
+        for fix, error, match in self._matches():
+            by_fix.setdefault(fix.name, (fix, []))[1].append((error, match))
+        if not self._sources:
+            return
+        settings, source = self._settings, self._sources[0]
+        part = os.path.join(settings.work, os.path.relpath(source, settings.work).partition("/")[0])
+        sources = Sources(part, source, self.files, self._macros)
+        with _locked(settings):
+            for fix, errors in by_fix.values():
+                for path, text, match in editing.edits(sources, fix, errors):
+                    original = self._write(path, text)
+                    name = str(name_in_source(settings, path))
+                    events.note(settings.log, "patch", [name, editing.patch(name, read(original), text)])
+                    if match:
+                        note_use(settings, fix, os.path.basename(path), match.expand(fix.says))
 
-    def _write(self, path: str, text: str) -> None:
+    def _write(self, path: str, text: str) -> str:
+        """Replace the file, and return the path of its first text."""
         settings = self._settings
         original = Path(settings.work, "originals", os.path.relpath(path, settings.work))
         if not original.exists():
@@ -130,17 +124,12 @@ class Failure:
             shutil.copyfile(path, original)
         files.write_text(Path(path), text, mode=os.stat(path).st_mode)
         events.note(os.path.join(settings.work, _JOURNAL), "edited", path)
-        name = str(name_in_source(settings, path))
-        events.note(settings.log, "patch", [name, source_text.patch(name, _read(str(original)), text)])
+        return str(original)
 
 
 def note_use(settings: Settings, fix: Fix, subject: str, text: str) -> None:
     events.note(settings.log, "fix", [fix.name, fix.digest])
     report(settings, subject, text)
-
-
-def _read(path: str) -> str:
-    return Path(path).read_bytes().decode("utf-8", "surrogateescape")
 
 
 def summary(fixed: list[list[str]]) -> list[str]:
