@@ -88,7 +88,8 @@ flags = [f"-DVALUE={gpu.multi_processor_count}"]
     ids=["flag", "file", "own-command", "not-known"],
 )
 def test_a_build_for_one_of_several_gpus_is_refused_before_any_job(submit, lines, archs):
-    error = submit(lines, "--arch", archs, "--dry-run", status=1)
+    findings = submit(lines, "--arch", archs, "--dry-run", status=1)["findings"]
+    (error,) = [finding for finding in findings if finding["level"] == "error"]
     assert error["cause"] == "gpu-not-decided" and "--arch" in error["fix"]
 
 
