@@ -108,12 +108,12 @@ class Failure:
         sources = Sources(part, source, self.files, self._macros)
         with _locked(settings):
             for fix, errors in by_fix.values():
-                for path, text, match in editing.edits(sources, fix, errors):
+                for path, text, reason in editing.edits(sources, fix, errors):
                     original = self._write(path, text)
                     name = str(name_in_source(settings, path))
                     events.note(settings.log, "patch", [name, editing.patch(name, read(original), text)])
-                    if match:
-                        note_use(settings, fix, os.path.basename(path), match.expand(fix.says))
+                    if reason:
+                        note_use(settings, fix, os.path.basename(path), reason.expand(fix.says))
 
     def _write(self, path: str, text: str) -> str:
         """Replace the file, and return the path of its first text."""
