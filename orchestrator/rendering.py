@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 import shlex
 import traceback
-from collections.abc import Mapping
 from pathlib import Path
 
 import jinja2
+import jinja2.meta
 
 from orchestrator.errors import InputError
 from orchestrator.home import Home
@@ -51,17 +52,15 @@ def tcl_word(value: object) -> str:
     return re.sub("[\x80-\uffff]", lambda letter: f"\\u{ord(letter[0]):04x}", word)
 
 
-class _Engine(jinja2.Environment):
-    includes: Mapping[str, str] = {}
-
-    def join_path(self, template: str, parent: str) -> str:
-        return self.includes.get(template, template)
+def variable_name(text: str) -> str:
+    name = re.sub(r"\W", "_", text).upper()
+    return f"_{name}" if name[0].isdigit() else name
 
 
 @functools.lru_cache(maxsize=8)
-def _engine(folders: tuple[Path, ...], includes: tuple[tuple[str, str], ...]) -> _Engine:
+def _engine(folders: tuple[Path, ...]) -> jinja2.Environment:
     """Return an engine. It is kept, since it compiles each template only once."""
-    engine = _Engine(
+    engine = jinja2.Environment(
         loader=jinja2.FileSystemLoader([folder / "templates" for folder in folders], "utf-8-sig"),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -71,20 +70,30 @@ def _engine(folders: tuple[Path, ...], includes: tuple[tuple[str, str], ...]) ->
         comment_start_string="{##",
         comment_end_string="##}",
     )
-    engine.includes = dict(includes)
     engine.filters.update(
         sh=shell_word,
         sh_expand=shell_word_with_variables,
         directive=directive,
         tcl=tcl_word,
+        dirname=os.path.dirname,
+        variable_name=variable_name,
         comment=lambda value: printable(str(value), keep=""),
     )
     return engine
 
 
-def render(home: Home, template: str, includes: Mapping[str, str] | None = None, /, **values: object) -> str:
-    """Return the filled template. `includes` names the templates to include in place of others."""
-    engine = _engine(home.config, tuple((includes or {}).items()))
+def variables_of(home: Home, template: Path) -> set[str]:
+    """Return the variables that a template takes. One that cannot be parsed has its error when it is rendered."""
+    try:
+        return jinja2.meta.find_undeclared_variables(
+            _engine(home.config).parse(template.read_text("utf-8-sig"))
+        )
+    except (jinja2.TemplateError, ValueError):
+        return set()
+
+
+def render(home: Home, template: str, /, **values: object) -> str:
+    engine = _engine(home.config)
     try:
         return engine.get_template(template).render(**values)
     except (jinja2.TemplateError, ArithmeticError, LookupError, TypeError, ValueError) as error:

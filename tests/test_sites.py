@@ -11,7 +11,8 @@ from orchestrator.errors import InputError
 from orchestrator.home import Home
 from orchestrator.model.facts import Cluster, Compiler, Env, Facts, Machine, Toolchain, Toolkit, Torch
 from orchestrator.model.findings import has_error
-from orchestrator.model.package import Package, Project
+from orchestrator.model.graph import Edge, Graph, Reason, SourceBuild
+from orchestrator.model.project import Project
 from orchestrator.model.source import Source, Submodule
 from orchestrator.payload.records.spec import Tools
 from orchestrator.planning import stages, targets
@@ -19,6 +20,7 @@ from orchestrator.planning.conditions import holds
 from orchestrator.planning.planner import make_plan
 from orchestrator.probe.modules import stacks_from_modules
 from orchestrator.runs.scripts import Scripts, write_question
+from orchestrator.store.keys import variant_of
 from tests.beds.machine import PROJECT, require
 
 CLUSTERS = sorted(path.stem for path in (PROJECT / "site-configs").glob("*.yaml") if path.stem != "local")
@@ -46,10 +48,7 @@ def planned(name, placement="single", accounts=(), copies=1, **request):
         texts={"setup.py": "return 120"},
     )
     request = Request(placement=placement, **request)
-    project = Project(recipe=recipe, source=source, uses_torch=True, overlay="/overlay")
-    packages = [
-        Package(name=f"tcnn{n}", request=request, requested=True, project=project) for n in range(copies)
-    ]
+    project = Project(recipe=recipe, source=source, uses_torch=True)
     paths = {"python": "/env/bin/python", "prefix": "/env", "site_packages": "/env/lib"}
     torch = Torch(version="2.8.0", cuda="12.8", folder="/env/lib/torch", identity="2.8.0 abc")
     facts = Facts(
@@ -63,18 +62,35 @@ def planned(name, placement="single", accounts=(), copies=1, **request):
         stub_dirs=("/stubs",),
         store="/store",
     )
-    plan, findings = make_plan(request, packages, facts, site)
-    assert not has_error(findings), findings
+    gpus, about_gpus = targets.target_gpus(request, [project], facts, site)
+    key, edits, names, about_targets = variant_of(request, project, gpus, facts)
+    shared = {
+        "request": request,
+        "project": project,
+        "key": key,
+        "edits": edits,
+        "targets": names,
+        "version": "",
+    }
+    nodes = [
+        SourceBuild(name=f"tcnn{n}", entry=f"/store/tcnn/{n}", check_digest="", overlay="/overlay", **shared)
+        for n in range(copies)
+    ]
+    reason = Reason(asked_by="command-line", requirement="tiny-cuda-nn")
+    graph = Graph(
+        nodes=nodes, edges=[Edge(package=node.name, needed_to="run", reason=reason) for node in nodes]
+    )
+    plan, findings = make_plan(request, graph, facts.model_copy(update={"gpus": tuple(gpus)}), site)
+    assert not has_error([*about_gpus, *about_targets, *findings]), findings
     return plan
 
 
 def jobs(name, placement="single", **more):
     """The directives of each job, as {option: value}, with its script under "script"."""
     plan, home, found = planned(name, placement, **more), Home.from_environment(), {}
-    for stage in plan.stages:
-        text = Scripts(home, plan, home.runs / "id").job(stage)
+    for stage, text in Scripts(home, plan, home.runs / "id").jobs().items():
         words = [shlex.split(line)[1] for line in text.splitlines() if line.startswith("#SBATCH")]
-        found[stage.name] = {**dict(word[2:].partition("=")[::2] for word in words), "script": text}
+        found[stage] = {**dict(word[2:].partition("=")[::2] for word in words), "script": text}
     return found
 
 
@@ -90,7 +106,7 @@ def test_rendered_scripts_pass_shellcheck_and_the_site_names_its_sources(name, t
     plans = {"single": planned(name), "array": planned(name, "array"), "several": planned(name, copies=2)}
     for label, plan in plans.items():
         Scripts(home, plan, home.runs / "id").write(tmp_path / label)
-    question = write_question(home, plans["single"], tmp_path / "question")
+    question = write_question(home, plans["single"], {}, tmp_path / "question")
     rendered = [*tmp_path.glob("*/*.sbatch"), tmp_path / "single/shell.sh", question]
     checked = subprocess.run([require("shellcheck"), *rendered], capture_output=True, text=True)
     assert checked.returncode == 0, checked.stdout
@@ -201,7 +217,7 @@ def test_the_recipe_picks_a_revision_for_the_toolchain(cuda, ref):
     plan = planned("delta")
     chosen = next(
         r
-        for r in plan.builds[0].package.project.recipe.source.revisions
+        for r in plan.graph.nodes[0].project.recipe.source.revisions
         if holds(r.when, toolchain(plan.site, cuda), None)
     )
     assert chosen.ref.startswith(ref) and chosen.why
@@ -214,7 +230,7 @@ def test_an_older_checkout_is_not_asked_for_an_architecture_that_it_would_swap()
     )
     gpus = targets.wanted_gpus([], (90, 120))
     for text, expected in (("return 90", [90]), ("return 120", [90, 120])):
-        project = plan.builds[0].package.project
+        project = plan.graph.nodes[0].project
         source = project.source.model_copy(update={"texts": {"setup.py": text}})
         kept, _ = targets.buildable(gpus, tools, project.recipe, source, plan.env, None, required=False)
         assert [gpu.arch for gpu in kept] == expected

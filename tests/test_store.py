@@ -8,9 +8,10 @@ import pytest
 from orchestrator.config.recipe import Edit, Recipe
 from orchestrator.config.site import Stack
 from orchestrator.model.facts import Compiler, Env, Facts, Machine, Toolchain, Toolkit, Torch
-from orchestrator.model.package import Project
+from orchestrator.model.project import Project
 from orchestrator.model.source import Source
-from orchestrator.planning.builds import build_key
+from orchestrator.payload.records.inputs import Key
+from orchestrator.store.keys import key_parts
 from tests.beds.machine import PROJECT
 from tests.beds.researcher import NO_GPU
 
@@ -66,9 +67,8 @@ def key(**changed):
         store=path,
         own_templates=given["template"],
     )
-    return build_key(
-        project, [Edit(file="setup.py", find=given["edit"])], facts, given["archs"], given["cmake"]
-    )
+    parts = key_parts(project, [Edit(file="setup.py", find=given["edit"])], facts)
+    return Key(parts, given["archs"], given["cmake"])
 
 
 @pytest.mark.parametrize(

@@ -23,14 +23,13 @@ def doctor(
     from orchestrator.cli.requests import request_from
     from orchestrator.home import Home
     from orchestrator.probe.probes import Probes
-    from orchestrator.submit import open_context, prepare
+    from orchestrator.submit import prepare
     from orchestrator.text import counted
 
     output, probes = Output(as_json), Probes(Home.from_environment(), warn)
     request = request_from({**given, "what": what, "project": project})
-    with open_context(probes, request, may_download=False) as resolving:
-        prepared = prepare(resolving)
-    versions = _versions(prepared)
+    with prepare(probes, request, may_download=False) as prepared:
+        versions = _versions(prepared)
     plans.show_summary(output, prepared)
     output.line()
     output.table([("", "version", "GPUs", "what matters"), *versions])
@@ -52,7 +51,8 @@ def _versions(prepared: "Prepared") -> list[tuple[str, str, str, str]]:
     """Return the four CUDA versions that people confuse."""
     from orchestrator.planning import compatibility
 
-    torch, toolkit = prepared.plan.env.torch, prepared.toolkit
+    torch, toolkit = prepared.plan.env.torch, prepared.resolved.toolkit
+    torch_gpus = prepared.resolved.facts.torch_gpus
     cuda = torch.cuda if torch else None
     floor = compatibility.driver_floor(cuda) if cuda else None
     drivers = sorted({gpu.driver for gpu in prepared.plan.gpus if gpu.driver})
@@ -60,7 +60,7 @@ def _versions(prepared: "Prepared") -> list[tuple[str, str, str, str]]:
         (
             "torch",
             f"CUDA {cuda}" if cuda else "no CUDA" if torch else "not installed",
-            " ".join(map(str, prepared.facts.torch_gpus.machine_code)) if prepared.facts.torch_gpus else "",
+            " ".join(map(str, torch_gpus.machine_code)) if torch_gpus else "",
             "running it needs only a driver, no toolkit",
         ),
         (

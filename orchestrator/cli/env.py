@@ -17,13 +17,13 @@ def env(
     from orchestrator.home import Home
     from orchestrator.probe.probes import Probes
     from orchestrator.resolving.first_use import shell_lines
-    from orchestrator.submit import open_context
+    from orchestrator.resolving.outside import open_world
 
     output, probes = Output(as_json), Probes(Home.from_environment(), warn)
     given = {"site": site, "env": env, "arch": arch, "stack": stack, "no_fetch": no_fetch}
     try:
-        with open_context(probes, request_from(given), may_download=True) as context:
-            lines, warnings = shell_lines(context)
+        with open_world(probes, request_from(given), may_download=True) as world:
+            lines, warnings = shell_lines(probes.home_at(world.site), world)
     except Exception:
         if not as_json:
             output.line("false")  # eval ignores this command's exit status, and takes that of its last line.

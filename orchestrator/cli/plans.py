@@ -8,12 +8,12 @@ import shutil
 
 from orchestrator.cli.output import Output, help_page
 from orchestrator.model.findings import Finding
-from orchestrator.model.package import Package
+from orchestrator.model.graph import FromSource, Incoming, IndexWheel, Prebuilt, Present, SourceBuild, Stored
 from orchestrator.model.plan import Plan
 from orchestrator.planning import compatibility
 from orchestrator.planning.stages import highest_charge
 from orchestrator.planning.toolchain import describe
-from orchestrator.resolving.install_files.listing import Listing, shown
+from orchestrator.projects.listing import Listing, shown
 from orchestrator.submit import Prepared
 from orchestrator.text import counted
 from orchestrator.toolchains.envs import NewEnv
@@ -21,14 +21,14 @@ from orchestrator.units import slurm_size, slurm_time
 
 
 def show_summary(output: Output, prepared: Prepared) -> None:
-    plan, why = prepared.plan, prepared.context.why_this_site
+    plan, graph, why = prepared.plan, prepared.plan.graph, prepared.why_this_site
     output.field("site", plan.site.name + (f" ({why})" if why else ""))
     if plan.request.has_install_files:
-        output.field("project", _describe_project(prepared.context.listing))
+        output.field("project", _describe_project(prepared.listing))
         _show_env_and_tools(output, plan)
         _show_in_brief(output, plan)
         return
-    for project in (build.package.project for build in plan.builds if build.package.project):
+    for project in graph.projects:
         source = project.source
         submodules = f", {counted(len(source.submodules), 'submodule')}" if source.submodules else ""
         why = f"\n({source.why})" if source.why else ""
@@ -36,20 +36,18 @@ def show_summary(output: Output, prepared: Prepared) -> None:
             "source", f"{project.recipe.name} {source.revision} from {source.origin}{submodules}{why}"
         )
     _show_env_and_tools(output, plan)
-    if any(build.key and build.key.archs for build in plan.builds):
+    if graph.archs:
         output.field("GPUs", ", ".join(map(str, plan.gpus)))
-    others = [build.package for build in plan.change if build.how == "index" or not build.package.requested]
+    others = [node for node in graph.change if isinstance(node, IndexWheel) or not graph.is_requested(node)]
     _show_list(
         output,
         "adds",
-        [f"{each.name} {each.version}" for each in others if each.name not in plan.env.packages],
+        [f"{node.name} {node.version}" for node in others if node.name not in plan.env.packages],
     )
     _show_changes(output, plan, others)
-    present = [build.package for build in plan.builds if build.how == "present"]
-    _show_list(output, "present", [f"{each.name} {each.version}" for each in present])
-    for build in plan.builds:
-        if build.how == "store":
-            output.field("store", f"built before: {build.entry}")
+    _show_list(output, "present", [f"{node.name} {node.version}" for node in graph.of_kind(Present)])
+    for node in graph.of_kind(Stored):
+        output.field("store", f"built before: {node.entry}")
     _show_prebuilt(output, plan)
     _show_editables(output, plan)
 
@@ -70,46 +68,39 @@ def _show_env_and_tools(output: Output, plan: Plan) -> None:
         tools = describe(plan.toolchain)
         if plan.toolchain.stack.modules:
             tools += f" (stack {plan.toolchain.stack.name})"
-        if env.torch and any(
-            build.package.project and build.package.project.uses_torch for build in plan.builds
-        ):
+        if env.torch and any(project.uses_torch for project in plan.graph.projects):
             tools += f", to suit torch's CUDA {env.torch.cuda}"
         output.field("tools", tools)
 
 
 def _show_in_brief(output: Output, plan: Plan) -> None:
     """Show a plan of many packages. Only those that come from source, or replace another version, are named."""
-
-    def named(how: str) -> list[str]:
-        return [build.package.name for build in plan.builds if build.how == how]
-
-    ways = {
-        "index": "from the index",
-        "prebuilt": "prebuilt",
-        "store": "from the store",
-        "present": "in the env",
+    graph, wheels = plan.graph, []
+    labels = {
+        IndexWheel: "from the index",
+        Prebuilt: "prebuilt",
+        Stored: "from the store",
+        Present: "in the env",
     }
-    wheels = []
-    for how, label in ways.items():
-        if names := named(how):
-            wheels.append(
-                f"{len(names)} {label}" + (f" ({', '.join(names)})" if how in ("prebuilt", "store") else "")
-            )
+    for kind, label in labels.items():
+        names = [node.name for node in graph.nodes if isinstance(node, kind)]
+        if names and kind in (Prebuilt, Stored):
+            wheels.append(f"{len(names)} {label} ({', '.join(names)})")
+        elif names:
+            wheels.append(f"{len(names)} {label}")
     _show_list(output, "wheels", wheels)
     _show_prebuilt(output, plan)
-    if names := named("built"):
-        has_gpu_code = any(build.key and build.key.archs for build in plan.to_compile)
-        output.field(
-            "builds", ", ".join(names) + (f" for {', '.join(map(str, plan.gpus))}" if has_gpu_code else "")
-        )
-    changed = [build.package for build in plan.change]
+    if builds := ", ".join(node.name for node in graph.of_kind(SourceBuild)):
+        if any(node.key.archs for node in graph.to_compile):
+            builds += f" for {', '.join(map(str, plan.gpus))}"
+        output.field("builds", builds)
     _show_changes(
-        output, plan, [each for each in changed if plan.env.packages.get(each.name) != each.version]
+        output, plan, [node for node in graph.change if plan.env.packages.get(node.name) != node.version]
     )
     _show_editables(output, plan)
 
 
-def _show_changes(output: Output, plan: Plan, packages: list[Package]) -> None:
+def _show_changes(output: Output, plan: Plan, packages: list[Incoming]) -> None:
     before = plan.env.packages
     changes = [
         f"{each.name} {before[each.name]} to {each.version}" for each in packages if each.name in before
@@ -118,15 +109,14 @@ def _show_changes(output: Output, plan: Plan, packages: list[Package]) -> None:
 
 
 def _show_prebuilt(output: Output, plan: Plan) -> None:
-    for package in (build.package for build in plan.builds):
-        if package.project and (prebuilt := package.project.prebuilt):
-            output.field("prebuilt", f"{package.name} {package.version} from {prebuilt.origin}")
+    for node in plan.graph.of_kind(Prebuilt):
+        output.field("prebuilt", f"{node.name} {node.version} from {node.origin}")
 
 
 def _show_editables(output: Output, plan: Plan) -> None:
-    for package in (build.package for build in plan.builds):
-        if package.project and package.project.editable:
-            output.field("editable", f"{package.name} from {package.project.editable.folder}")
+    for node in plan.graph.of_kind(FromSource):
+        if node.project.editable:
+            output.field("editable", f"{node.name} from {node.project.editable.folder}")
 
 
 def _show_list(output: Output, label: str, items: list[str]) -> None:

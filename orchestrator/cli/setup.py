@@ -64,8 +64,8 @@ def setup(
 
 def ask_which_file(folder: Path) -> tuple[str, ...]:
     """Return the user's choice if the project has several install files and there is somebody to ask."""
-    from orchestrator.resolving.install_files.finding import install_files
-    from orchestrator.resolving.install_files.listing import shown
+    from orchestrator.projects.finding import install_files
+    from orchestrator.projects.listing import shown
 
     files = install_files(folder) if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() else []
     if len(files) < 2:
@@ -93,9 +93,7 @@ def _into_new_env(
 ) -> int:
     from orchestrator.cli import plans, submit
     from orchestrator.model.findings import has_error
-    from orchestrator.payload.base import ownership
-    from orchestrator.submit import plan_new_env
-    from orchestrator.toolchains.envs import create_env
+    from orchestrator.submit import make_env, plan_new_env
 
     new, findings = plan_new_env(probes, request, name, torch, may_download=not dry_run)
     kind = "a venv" if new.interpreter else "a conda env"
@@ -113,19 +111,16 @@ def _into_new_env(
         output.document({**document, "state": "planned", "cause": None})
         return 0
 
-    site = probes.site(request.site)[0]
-    inventory = create_env(probes.home_at(site), site.network, new, warn)
+    request, discard_env = make_env(probes, request, new)
 
     def remove_env() -> None:
-        if ownership.discard(new.prefix, inventory):
+        if discard_env():
             output.field("removed", f"{new.prefix}; what was compiled stays in the store")
         else:
             output.field("kept", f"{new.prefix}, since files were added to it or changed meanwhile")
 
     try:
-        run = submit.plan_and_start(
-            output, probes, request.model_copy(update={"env": str(new.prefix)}), False
-        )
+        run = submit.plan_and_start(output, probes, request, dry_run=False)
     except BaseException:
         remove_env()
         raise

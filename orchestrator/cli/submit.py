@@ -45,10 +45,9 @@ def submit(
 def plan_and_start(output: Output, probes: "Probes", request: "Request", dry_run: bool) -> Optional["Run"]:
     """Show the plan and queue its jobs. Return None if nothing is to run, and exit if the plan has an error."""
     from orchestrator.cli import plans
-    from orchestrator.submit import open_context, prepare
+    from orchestrator.submit import prepare
 
-    with open_context(probes, request, may_download=not dry_run) as resolving:
-        prepared = prepare(resolving)
+    with prepare(probes, request, may_download=not dry_run) as prepared:
         if not dry_run and any(finding.cause == "no-network" for finding in prepared.errors):
             _ask_for_bundle(prepared)
         plans.show_summary(output, prepared)
@@ -58,7 +57,7 @@ def plan_and_start(output: Output, probes: "Probes", request: "Request", dry_run
             output.field("stopped", "nothing was submitted, and the env is unchanged")
             output.document({**document, "cause": prepared.errors[0].cause})
             raise typer.Exit(plans.exit_status(prepared))
-        if not prepared.plan.builds:
+        if not prepared.plan.graph.nodes:
             output.field("install", "the files list nothing for hpcbuild to add")
             output.document(
                 {**document, "state": "planned" if dry_run else "installed", "cause": None, "packages": []}
@@ -91,25 +90,24 @@ def follow(output: Output, probes: "Probes", run: "Run", detach: bool) -> int:
 
 def _show_scripts(output: Output, prepared: "Prepared") -> None:
     from orchestrator.cli import plans, runs
+    from orchestrator.model.graph import FromSource
     from orchestrator.runs.scripts import Scripts
     from orchestrator.runs.submitting import planned_packages
-    from orchestrator.runs.template_values import leading_build
 
-    plan, home = prepared.plan, prepared.context.home
-    scripts = {stage.name: Scripts(home, plan, home.runs / plan.run).job(stage) for stage in plan.stages}
+    plan, home = prepared.plan, prepared.home
+    scripts = Scripts(home, plan, home.runs / plan.run).jobs()
     plans.show_jobs(output, plan)
     if not output.as_json:
         for name, script in scripts.items():
             output.line(f"\n# ---- {name}.sbatch\n{script.rstrip()}")
-    build = leading_build(plan)
+    builds = [*plan.graph.to_compile, *filter(plan.graph.is_requested, plan.graph.of_kind(FromSource))]
     details = {
         "state": "planned",
-        "cached": plan.cached,
+        "cached": plan.graph.cached,
         "cause": None,
         "scripts": scripts,
-        "key": vars(build.key) if build.key else None,
+        "key": vars(builds[0].key) if builds else None,
         "charge": plans.total_charge(plan),
-        "source": build.package.project.source.identity if build.package.project else None,
         "packages": runs.packages_json(planned_packages(plan)),
     }
     output.document({**NO_RUN, **details, "findings": plans.findings_json(prepared.findings)})
@@ -125,14 +123,14 @@ def _start(prepared: "Prepared") -> "Run":
             _ask_for_bundle(prepared)
         raise
     except KeyboardInterrupt:
-        if (prepared.context.home.runs / prepared.plan.run).exists():
+        if (prepared.home.runs / prepared.plan.run).exists():
             warn(f"interrupted while submitting; `hpcbuild status {prepared.plan.run}` tells what was queued")
         raise
 
 
 def _ask_for_bundle(prepared: "Prepared") -> None:
     """Over --host, leave it to the laptop to fetch what this machine cannot. A bundle holds one package or project."""
-    request, facts = prepared.context.request, prepared.facts
+    request, facts = prepared.world.request, prepared.world.facts
     if (
         os.environ.get("HPCBUILD_RELAY_BUNDLED")
         or request.editables
@@ -140,7 +138,7 @@ def _ask_for_bundle(prepared: "Prepared") -> None:
     ):
         return
     chosen = {
-        "--ref": None if request.has_install_files else request.ref or prepared.suggested_ref,
+        "--ref": None if request.has_install_files else request.ref or prepared.resolved.suggested_ref,
         "--source": request.source,
         "--recipe": request.recipe,
         "--python": facts.env.version,

@@ -19,8 +19,14 @@ from orchestrator.config.values import (
 from orchestrator.gpus import number_of
 from orchestrator.text import without_credentials
 
+_OF_NAMED_PACKAGES = (
+    "ref source recipe set config_settings build_options patches force check editable".split()
+)
 
-class Wanted(Model):
+
+class _Options(Model):
+    """What a manifest's entry can say."""
+
     what: Line = "tiny-cuda-nn"
     """As for `submit`: a recipe, a requirement, a git URL, a folder or an archive."""
     ref: Optional[Line] = None
@@ -86,7 +92,7 @@ class Wanted(Model):
         return bool(self.set or self.config_settings or self.build_options or self.patches)
 
 
-class Request(Wanted):
+class Request(_Options):
     also: tuple[Line, ...] = ()
     """More packages, written like `what`."""
     editables: tuple[Line, ...] = ()
@@ -117,13 +123,18 @@ class Request(Wanted):
             update={**lists, "project": None, "leaves_editables": False, "what": what, **changes}
         )
 
+    def for_dependency(self, what: str) -> "Request":
+        """Return the request for a package that another needs. The user's build settings do not apply to it."""
+        defaults = {name: Request.model_fields[name].default for name in _OF_NAMED_PACKAGES}
+        return self.for_package(what, **defaults, dependency=True)
+
     def for_each_package(self) -> list["Request"]:
         """Return a request for each package that is named, apart from those of install files."""
         named = [self.for_package(what) for what in (self.what, *self.also) if what]
         return named + [self.for_package(what, editable=True) for what in self.editables]
 
 
-class ManifestEntry(Wanted):
+class ManifestEntry(_Options):
     envs: Many[Line]
     """Paths or conda names of the envs that must have it."""
 

@@ -5,6 +5,7 @@ from typing import Optional
 
 from orchestrator.config.site import Stack
 from orchestrator.config.values import Model
+from orchestrator.model.findings import Finding
 from orchestrator.payload.records.spec import Layout, Tools
 
 
@@ -40,6 +41,10 @@ class Env(Model):
     @property
     def name(self) -> str:
         return posixpath.basename(self.prefix)
+
+    @property
+    def torch_identity(self) -> str:
+        return self.torch.identity if self.torch else "none"
 
     @property
     def layout(self) -> Layout:
@@ -93,6 +98,11 @@ class Toolchain(Model):
     toolkit: Toolkit
     compiler: Compiler
 
+    @property
+    def flags(self) -> dict[str, str]:
+        """The compiler flags that the site sets, like CXXFLAGS."""
+        return {name: value for name, value in self.stack.env.items() if name.endswith("FLAGS")}
+
 
 class Gpu(Model):
     name: str
@@ -133,13 +143,17 @@ class Cluster(Model):
 
 
 class Facts(Model):
-    """All that the planner knows beyond the request, the packages and the site."""
+    """All that the planner knows beyond the request, the graph and the site."""
 
     run: str
     time: float
     env: Env
     machine: Machine
     cluster: Cluster = Cluster()
+    unreachable: Optional[Finding] = None
+    """Why the scheduler has told nothing of the cluster."""
+    gpus: tuple[Gpu, ...] = ()
+    """Those to build for."""
     torch_gpus: Optional[TorchGpus] = None
     torch_error: Optional[str] = None
     """Why the env's torch cannot be imported."""

@@ -6,7 +6,7 @@ from orchestrator.config.request import Request
 from orchestrator.config.site import Queue, Site
 from orchestrator.config.values import Model
 from orchestrator.model.facts import Env, Gpu, Toolchain
-from orchestrator.model.package import Build
+from orchestrator.model.graph import Graph
 from orchestrator.payload.records.devices import Device
 from orchestrator.payload.records.spec import Tools
 
@@ -42,30 +42,10 @@ class Plan(Model):
     gpus: tuple[Gpu, ...] = ()
     devices: tuple[Device, ...] = ()
     """What a build sees when it asks torch: every kind of GPU, of which several may share an architecture."""
-    builds: tuple[Build, ...]
-    """Each comes after those that it needs."""
-    stages: tuple[Stage, ...]
+    graph: Graph
+    stages: tuple[Stage, ...] = ()
     check_on_gpu: bool = False
     run_time_library_dirs: tuple[str, ...] = ()
     stub_dirs: tuple[str, ...] = ()
     ccache: Optional[str] = None
     ccache_dir: str = ""
-
-    @property
-    def change(self) -> list[Build]:
-        """The builds whose wheels are staged, checked and installed together."""
-        return [build for build in self.builds if build.package.install and build.how != "present"]
-
-    @property
-    def requested(self) -> list[Build]:
-        return [build for build in self.builds if build.package.requested]
-
-    @property
-    def to_compile(self) -> list[Build]:
-        return [build for build in self.builds if build.needs_compiling]
-
-    @property
-    def cached(self) -> bool:
-        """Whether the store had every wheel that comes from source."""
-        ways = {build.how for build in self.builds}
-        return "store" in ways and "built" not in ways

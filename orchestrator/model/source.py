@@ -41,6 +41,10 @@ class Source(Model):
     distribution: Optional[str] = None
     version: Optional[str] = None
     """As far as it can be read without running anything."""
+    url: Optional[str] = None
+    """For a release from an index: the public form of its archive's address."""
+    sha256: Optional[str] = None
+    """Of that archive."""
     has_wheel: bool = False
     """For a release from an index: whether the index also lists a wheel of it, for any platform."""
     is_pure: bool = False

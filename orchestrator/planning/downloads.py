@@ -10,7 +10,7 @@ from pathlib import Path
 
 from orchestrator.config.site import Site
 from orchestrator.model.findings import Finding, error, warning
-from orchestrator.model.package import Project
+from orchestrator.model.project import Project
 from orchestrator.payload.records.spec import Answer, Download
 
 _GIT_SETTINGS = "GIT_CONFIG_PARAMETERS"

@@ -10,7 +10,7 @@ import re
 from orchestrator.gpus import listed
 from orchestrator.model.facts import Facts
 from orchestrator.model.findings import Finding, mended, routine, warning
-from orchestrator.model.package import Build, Project
+from orchestrator.model.graph import FromSource, SourceBuild
 from orchestrator.model.plan import Plan
 from orchestrator.planning.targets import offered_gpus
 from orchestrator.units import slurm_size, slurm_time
@@ -18,14 +18,12 @@ from orchestrator.units import slurm_size, slurm_time
 
 def of_plan(plan: Plan, facts: Facts) -> list[Finding]:
     findings = []
-    for build in plan.builds:
-        project = build.package.project
-        if project is None:
-            continue
-        if build.how == "built":
-            findings += _of_edits(build, project)
-        if build.needs_compiling and plan.toolchain:
-            findings += _of_compiling(plan, build, project, facts)
+    for node in plan.graph.of_kind(FromSource):
+        project = node.project
+        if isinstance(node, SourceBuild):
+            findings += _of_edits(node)
+        if isinstance(node, SourceBuild) and project.compiles and plan.toolchain:
+            findings += _of_compiling(plan, node, facts)
         if project.recipe.compiles_at_run_time:
             found = f"{project.recipe.name} runs nvcc in every job that meets a new kernel"
             findings.append(
@@ -33,7 +31,7 @@ def of_plan(plan: Plan, facts: Facts) -> list[Finding]:
             )
     offered = {gpu.arch for gpu in offered_gpus(plan.site, plan.request, facts.cluster)}
     others = offered - set(plan.request.archs)
-    if plan.request.arch and others and any(build.key and build.key.archs for build in plan.builds):
+    if plan.request.arch and others and plan.graph.archs:
         found = f"the site also has {listed(others)}, which --arch leaves out"
         findings.append(warning("built-for-other-gpu", found, fix="Leave out --arch to cover every GPU."))
     if plan.stub_dirs:
@@ -44,8 +42,9 @@ def of_plan(plan: Plan, facts: Facts) -> list[Finding]:
     return findings + _of_time(plan)
 
 
-def _of_compiling(plan: Plan, build: Build, project: Project, facts: Facts) -> list[Finding]:
-    assert plan.tools and plan.toolchain and build.key
+def _of_compiling(plan: Plan, build: SourceBuild, facts: Facts) -> list[Finding]:
+    assert plan.tools and plan.toolchain
+    project = build.project
     setup, tools = project.source.build_file("setup.py"), plan.tools
     findings = [
         routine(
@@ -85,14 +84,14 @@ def _of_compiling(plan: Plan, build: Build, project: Project, facts: Facts) -> l
             routine("cuda-dev-files-missing", "a toolkit may lack cuBLAS, cuSPARSE or NVRTC", lent)
         )
     if "-march=native" in setup and plan.site.scheduler != "local":
-        found = f"{build.package.name} may be compiled for the CPU of the node that builds it"
+        found = f"{build.name} may be compiled for the CPU of the node that builds it"
         fix = "If your jobs run on other nodes, build on those with --partition."
         findings.append(warning("native-cpu-code", found, fix=fix))
     return findings
 
 
-def _of_edits(build: Build, project: Project) -> list[Finding]:
-    source = project.source
+def _of_edits(build: SourceBuild) -> list[Finding]:
+    project, source = build.project, build.project.source
     return [
         warning(
             "edit-not-applied",
@@ -108,7 +107,7 @@ def _of_edits(build: Build, project: Project) -> list[Finding]:
 
 
 def _of_time(plan: Plan) -> list[Finding]:
-    wanted = sum(build.package.project.recipe.time for build in plan.to_compile if build.package.project)
+    wanted = sum(node.project.recipe.time for node in plan.graph.to_compile)
     findings = []
     for stage in plan.stages:
         limit = stage.queue.max_time if stage.queue and "compile" in stage.steps else None

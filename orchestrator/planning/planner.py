@@ -1,43 +1,45 @@
-"""From packages, facts and a site to a plan."""
+"""From a graph, facts and a site to a plan. It does no I/O, and runs once for a request."""
 
 from __future__ import annotations
-
-from collections.abc import Sequence
 
 from orchestrator.config.request import Request
 from orchestrator.config.site import Site
 from orchestrator.gpus import listed, runs_on
 from orchestrator.model.facts import Facts, Gpu
 from orchestrator.model.findings import Finding, error, warning
-from orchestrator.model.package import Build, Package
+from orchestrator.model.graph import FromSource, Graph, InStore, Node, Prebuilt, Present
 from orchestrator.model.plan import Plan, Stage
 from orchestrator.planning import notices, queues, sizing, stages, targets
-from orchestrator.planning.builds import plan_build
 from orchestrator.planning.devices import planned_devices
 from orchestrator.text import without_credentials
 
 
-def make_plan(
-    request: Request, packages: Sequence[Package], facts: Facts, site: Site
-) -> tuple[Plan, list[Finding]]:
+def make_plan(request: Request, graph: Graph, facts: Facts, site: Site) -> tuple[Plan, list[Finding]]:
     """Return the plan and what there is to say about it. With an error among the findings, it must not run."""
-    projects = [package.project for package in packages if package.project]
-    gpus, findings = targets.target_gpus(request, projects, facts, site)
-    builds = []
-    for package in packages:
-        recordable = package.model_copy(update={"request": package.request and _recordable(package.request)})
-        build, about_build = plan_build(request, recordable, gpus, facts)
-        builds.append(build)
-        findings += about_build
-    archs = sorted({arch for build in builds if build.key for arch in build.key.archs})
-    if archs:
-        gpus = [gpu for gpu in gpus if gpu.arch in archs]
+    for_gpus = [node for node in graph.change if isinstance(node, FromSource) and _is_for_gpus(node)]
+    check_on_gpu = request.gpu_check and bool(for_gpus or request.check)
+    jobs, findings = _place(request, graph, check_on_gpu, facts, site)
+    if check_on_gpu and not request.check:
+        offered = targets.offered_gpus(site, request, facts.cluster)
+        choices = [_gpus_of_check(stage, offered, graph.archs) for stage in jobs if "check" in stage.steps]
+        if all(_has_passed_on_gpus(node, choices) for node in for_gpus):
+            check_on_gpu = False
+            jobs, findings = _place(request, graph, check_on_gpu, facts, site)
+    plan = without_jobs(request, graph, facts, site)
+    plan = plan.model_copy(update={"stages": tuple(jobs), "check_on_gpu": check_on_gpu})
+    return plan, findings + notices.of_plan(plan, facts)
 
-    jobs, check_on_gpu, about_jobs = _plan_jobs(request, builds, archs, facts, site)
-    # Importing torch loads its CUDA libraries. Any other package may open them by name.
-    without_torch = [project for project in projects if project.compiles and not project.uses_torch]
-    libraries = [name for project in without_torch for name in ("cudart", *project.recipe.libraries)]
-    plan = Plan(
+
+def without_jobs(request: Request, graph: Graph, facts: Facts, site: Site) -> Plan:
+    """Return what a script needs to know, wherever it runs."""
+    archs = graph.archs
+    library_dirs = []
+    for project in graph.projects:
+        # Importing torch loads its CUDA libraries. Any other package may open them by name.
+        if project.compiles and not project.uses_torch:
+            names = ("cudart", *project.recipe.libraries)
+            library_dirs += [facts.library_dirs[name] for name in names if name in facts.library_dirs]
+    return Plan(
         run=facts.run,
         requested_at=facts.time,
         request=_recordable(request),
@@ -45,33 +47,14 @@ def make_plan(
         env=facts.env,
         toolchain=facts.toolchain,
         tools=facts.tools,
-        gpus=tuple(gpus),
+        gpus=tuple(gpu for gpu in facts.gpus if gpu.arch in archs or not archs),
         devices=planned_devices(targets.offered_gpus(site, request, facts.cluster), request.arch),
-        builds=tuple(builds),
-        stages=tuple(jobs),
-        check_on_gpu=check_on_gpu,
-        run_time_library_dirs=tuple(dict.fromkeys(filter(None, map(facts.library_dirs.get, libraries)))),
+        graph=Graph(nodes=tuple(map(_recordable_node, graph.nodes)), edges=graph.edges),
+        run_time_library_dirs=tuple(dict.fromkeys(library_dirs)),
         stub_dirs=facts.stub_dirs,
         ccache=facts.ccache,
         ccache_dir=facts.ccache_dir,
     )
-    return plan, [*findings, *about_jobs, *notices.of_plan(plan, facts)]
-
-
-def _plan_jobs(
-    request: Request, builds: list[Build], archs: list[int], facts: Facts, site: Site
-) -> tuple[list[Stage], bool, list[Finding]]:
-    """Return the stages, and whether their check is on a GPU."""
-    for_gpus = [build for build in builds if build.package.install and _is_for_gpus(build)]
-    check_on_gpu = request.gpu_check and bool(for_gpus or request.check)
-    jobs, findings = _place(request, builds, archs, check_on_gpu, facts, site)
-    if check_on_gpu and not request.check:
-        offered = targets.offered_gpus(site, request, facts.cluster)
-        choices = [_gpus_of_check(stage, offered, archs) for stage in jobs if "check" in stage.steps]
-        if all(_has_passed_on_gpus(build, choices) for build in for_gpus):
-            check_on_gpu = False
-            jobs, findings = _place(request, builds, archs, check_on_gpu, facts, site)
-    return jobs, check_on_gpu, findings
 
 
 def _gpus_of_check(stage: Stage, offered: list[Gpu], archs: list[int]) -> set[int]:
@@ -82,28 +65,26 @@ def _gpus_of_check(stage: Stage, offered: list[Gpu], archs: list[int]) -> set[in
     return held.intersection(archs) or held
 
 
-def _is_for_gpus(build: Build) -> bool:
-    project = build.package.project
-    if project is None:
-        return False
+def _is_for_gpus(node: FromSource) -> bool:
+    project = node.project
+    if project.check_script is not None:
+        return True
     may_use_cuda = project.source.has_cuda_files or project.uses_torch or bool(project.recipe.origin)
-    return project.check_script is not None or (bool(project.compiles or project.prebuilt) and may_use_cuda)
+    return may_use_cuda and (project.compiles or isinstance(node, Prebuilt))
 
 
-def _has_passed_on_gpus(build: Build, choices: list[set[int]]) -> bool:
+def _has_passed_on_gpus(node: FromSource, choices: list[set[int]]) -> bool:
     """Return whether the stored wheel has passed on a GPU, and on one architecture of each of `choices`."""
-    assert build.package.project
-    checks = [
-        check for each in build.package.project.stored if each.folder == build.entry for check in each.checks
-    ]
-    passed = {check.arch for check in checks if check.gpu and check.check == build.check_digest}
+    if not isinstance(node, InStore):
+        return False
+    passed = {check.arch for check in node.checks if check.gpu and check.check == node.check_digest}
     return bool(passed) and all(archs & passed for archs in choices if archs)
 
 
 def _place(
-    request: Request, builds: list[Build], archs: list[int], check_on_gpu: bool, facts: Facts, site: Site
+    request: Request, graph: Graph, check_on_gpu: bool, facts: Facts, site: Site
 ) -> tuple[list[Stage], list[Finding]]:
-    compiling = [build for build in builds if build.needs_compiling]
+    compiling, archs = graph.to_compile, graph.archs
     size = sizing.size_of(compiling)
     work = stages.Work(
         # Several packages share one node, since one may need another.
@@ -156,6 +137,12 @@ def _no_gpu(request: Request, site: Site, offered: list[Gpu], archs: list[int]) 
     where = f"--partition {request.partition}" if request.partition else "the site"
     found = f"no GPU of {where} can run {listed(archs)}"
     return error("built-for-other-gpu", found, "a GPU to check on", "Change --arch, or add --no-gpu-check.")
+
+
+def _recordable_node(node: Node) -> Node:
+    if isinstance(node, Present):
+        return node
+    return node.model_copy(update={"request": _recordable(node.request)})
 
 
 def _recordable(request: Request) -> Request:

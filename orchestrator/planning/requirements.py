@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion
 
 from orchestrator.model.facts import Env, StackFacts
 from orchestrator.model.findings import Finding, error, mended
-from orchestrator.model.package import Project
+from orchestrator.model.project import Project
 from orchestrator.planning.compatibility import release, short
 
 OLDEST_PIP = "22.2"  # The first with `install --dry-run --report`.
@@ -83,13 +83,7 @@ def build_tools(
         found = f"the env has setuptools {present}, and {importer} imports pkg_resources"
         findings.append(mended("setuptools-too-new", found, setuptools, "The build gets its own copy."))
 
-    wanted = [
-        f"pip>={OLDEST_PIP}",
-        setuptools,
-        *source.build_requires,
-        *recipe.build_requires,
-        *project.build_requires,
-    ]
+    wanted = [f"pip>={OLDEST_PIP}", setuptools, *project.all_build_requires]
     if recipe.build_options:
         wanted.append("setuptools>=64")  # The first that passes them to setup.py.
     if not is_met(Requirement(setuptools), env) or not is_met(Requirement("setuptools>=70.1"), env):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from orchestrator.model.package import Build
+from orchestrator.model.graph import SourceBuild
 from orchestrator.payload.records.measurements import conditions_of
 
 # Another node may be slower, and an edit may make a file heavier.
@@ -23,7 +23,7 @@ class Size:
     """The most compilers that can run at once, if that is known."""
 
 
-def size_of(builds: Sequence[Build]) -> Size:
+def size_of(builds: Sequence[SourceBuild]) -> Size:
     """Return the size of a job that compiles all of `builds`."""
     sizes = [_size_of_one(build) for build in builds]
     counts = [size.most_compiles for size in sizes if size.most_compiles]
@@ -34,9 +34,8 @@ def size_of(builds: Sequence[Build]) -> Size:
     )
 
 
-def _size_of_one(build: Build) -> Size:
-    project, key = build.package.project, build.key
-    assert project and key
+def _size_of_one(build: SourceBuild) -> Size:
+    project, key = build.project, build.key
     recipe, measured = project.recipe, project.measured
     memory, time = recipe.memory_per_compile, recipe.time
     files = 0 if key.cmake else project.source_files * len(build.parts)

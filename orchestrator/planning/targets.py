@@ -11,7 +11,7 @@ from orchestrator.config.site import Queue, Site
 from orchestrator.gpus import find_model, listed
 from orchestrator.model.facts import Cluster, Env, Facts, Gpu, Toolchain, TorchGpus
 from orchestrator.model.findings import Finding, error, warning
-from orchestrator.model.package import Project
+from orchestrator.model.project import Project
 from orchestrator.model.source import Source
 from orchestrator.planning import compatibility, torch_releases
 from orchestrator.planning.conditions import holds

@@ -10,6 +10,7 @@ from typing import Literal
 
 from orchestrator.config.request import Request
 from orchestrator.errors import HpcbuildError, UnreachableError
+from orchestrator.model.graph import FromSource
 from orchestrator.model.plan import Plan
 from orchestrator.model.run import RunRecord
 from orchestrator.payload.base import files
@@ -17,13 +18,15 @@ from orchestrator.payload.install.changes import rolled_back_keys
 from orchestrator.payload.install.installed import install_record
 from orchestrator.probe.probes import Probes
 from orchestrator.rebuilds.memory import Memory, keep, recall
-from orchestrator.rebuilds.outdated import Changes, changes_in_plan, changes_since, not_in_env
+from orchestrator.rebuilds.outdated import changes_in_plan, changes_since, not_in_env
 from orchestrator.rebuilds.tracked import Tracked
+from orchestrator.resolving.outside import open_world
 from orchestrator.runs.folder import Run, read_all
 from orchestrator.runs.following import PATIENCE_SECONDS, Poller
 from orchestrator.runs.lifecycle import JobStates, Status, Tracker
 from orchestrator.secrecy import HIDDEN, HIDDEN_IN_URL
-from orchestrator.submit import Prepared, open_context, prepare, start
+from orchestrator.store.serving import Changes
+from orchestrator.submit import Prepared, for_any_shell, prepare, start
 from orchestrator.text import counted
 
 
@@ -80,8 +83,8 @@ class Sync:
                     message, fix=f"Submit it once with --set {name}=VALUE.", cause="variable-needed"
                 )
             if changes.reasons:
-                with open_context(self._probes, request, may_download=not settings.dry_run) as context:
-                    yield from self._rebuild(tracked, memory, prepare(context), changes)
+                with prepare(self._probes, request, not settings.dry_run, tracked.reasons) as prepared:
+                    yield from self._rebuild(tracked, memory, prepared, changes)
             if not settings.dry_run:
                 keep(self._home, f"{tracked.id}-refused", Memory())
         except HpcbuildError as failure:
@@ -90,8 +93,7 @@ class Sync:
     def _consider_project(self, tracked: Tracked, memory: Memory, request: Request) -> Iterator[Event]:
         """Install files can change, so their plan is made again and held against the env."""
         request = request.model_copy(update={"leaves_editables": True})
-        with open_context(self._probes, request, may_download=not self._settings.dry_run) as context:
-            prepared = prepare(context)
+        with prepare(self._probes, request, may_download=not self._settings.dry_run) as prepared:
             changes = changes_in_plan(prepared.plan)
             if changes.reasons or prepared.errors:
                 yield from self._rebuild(tracked, memory, prepared, changes)
@@ -103,8 +105,8 @@ class Sync:
             return Changes(["it is not installed"], [], [])
         if tracked.installed.build is None:
             return Changes([], [], [])  # It came as a wheel.
-        with open_context(self._probes, request, may_download=False) as context:
-            return changes_since(context, tracked.installed, tracked.installed.build)
+        with open_world(self._probes, for_any_shell(self._probes, request), may_download=False) as world:
+            return changes_since(world, tracked.installed, tracked.installed.build)
 
     def _rebuild(
         self, tracked: Tracked, memory: Memory, prepared: Prepared, changes: Changes
@@ -113,15 +115,17 @@ class Sync:
         if prepared.errors:
             first = prepared.errors[0]
             raise HpcbuildError(first.found, fix=first.fix, cause=first.cause)
-        if not plan.change:
+        if not plan.graph.change:
             return
         _refuse_to_replace_editables(plan)
-        own = next((build for build in plan.builds if build.package.request == plan.request), plan.builds[-1])
-        key = own.key.digest if own.key else own.package.version
+        own = next(
+            (node for node in plan.graph.change if node.request == plan.request), plan.graph.change[-1]
+        )
+        key = own.key.digest if isinstance(own, FromSource) else own.version
         attempt = files.digest([key, changes.of_other_inputs]) if changes.of_other_inputs else key
         keys = {key}
         if plan.request.has_install_files:
-            keys = {build.key.digest for build in not_in_env(plan) if build.key}
+            keys = {node.key.digest for node in not_in_env(plan) if isinstance(node, FromSource)}
             attempt = files.digest([sorted(keys), changes.reasons])
         why, hold = "; ".join(changes.reasons), None
         if not keys.isdisjoint(rolled_back_keys(Path(plan.env.prefix))):
@@ -250,8 +254,8 @@ def _without_secrets(request: Request, changes: Changes) -> Changes:
 
 def _refuse_to_replace_editables(plan: Plan) -> None:
     """A manifest can name a package that somebody is working on in this env."""
-    for build in plan.change:
-        record = install_record(plan.env.layout, build.package.name)
+    for node in plan.graph.change:
+        record = install_record(plan.env.layout, node.name)
         if record and record.request.get("editable"):
             raise HpcbuildError(
                 f"{record.package} is an editable install, which sync leaves alone",

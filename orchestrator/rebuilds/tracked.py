@@ -10,6 +10,7 @@ from orchestrator.config.catalog import read_manifest
 from orchestrator.config.request import Request
 from orchestrator.errors import InputError
 from orchestrator.home import Home
+from orchestrator.model.graph import Edge, Reason
 from orchestrator.payload.base import files
 from orchestrator.payload.records.spec import InstallRecord
 from orchestrator.probe.probes import Probes
@@ -33,6 +34,12 @@ class Tracked:
         request = self.request
         of_files = [request.project, request.requirements] if request.has_install_files else []
         return files.digest([request.env, request.what, request.source, *of_files])[:16]
+
+    @property
+    def reasons(self) -> list[Reason]:
+        """Why it was installed, which a rebuild does not change."""
+        edges = [Edge.model_validate(edge) for edge in self.installed.edges] if self.installed else []
+        return [edge.reason for edge in edges if edge.needed_to == "run"]
 
     def __str__(self) -> str:
         asked = self.request.project or ", ".join(self.request.requirements) or self.request.what

@@ -11,9 +11,9 @@ from orchestrator.config.catalog import find_site
 from orchestrator.config.request import Request
 from orchestrator.errors import HpcbuildError
 from orchestrator.home import Home
+from orchestrator.projects.gathering import Gathering
+from orchestrator.projects.listing import Listing
 from orchestrator.remote.arguments import CommandLine
-from orchestrator.resolving.install_files.gathering import Gathering
-from orchestrator.resolving.install_files.listing import Listing
 from orchestrator.sources.target import absolute, with_absolute_paths
 
 

@@ -1,1 +1,1 @@
-"""From a request to its packages: their sources, what their backends say, and their dependencies."""
+"""From requirements to a graph. Start at `resolver.py`."""

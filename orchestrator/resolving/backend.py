@@ -5,54 +5,114 @@ from __future__ import annotations
 import re
 import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Callable, NamedTuple
 
 from orchestrator import process
+from orchestrator.config.request import Request
+from orchestrator.config.site import Site
 from orchestrator.errors import HpcbuildError
-from orchestrator.model.package import Package
+from orchestrator.home import Home
+from orchestrator.model.facts import Env, Facts
+from orchestrator.model.graph import Graph, SourceBuild
 from orchestrator.model.plan import Plan
+from orchestrator.model.project import Project
 from orchestrator.payload.base import typed_json
+from orchestrator.payload.records.pins import Pin
 from orchestrator.payload.records.spec import Answer
-from orchestrator.planning.planner import make_plan
-from orchestrator.resolving.context import Context, wheel_of
+from orchestrator.planning.planner import without_jobs
 from orchestrator.runs import scripts
 from orchestrator.schedulers.environment import slurm_environment
 from orchestrator.schedulers.local import interpreter_of
-from orchestrator.toolchains.selection import Option
+from orchestrator.store.keys import new_entry, variant_of
+from orchestrator.toolchains.overlay import overlay_folder, provide_overlay
+from orchestrator.toolchains.provision import is_provided
+from orchestrator.toolchains.wheel_index import WheelIndex
 
 _PATIENCE_SECONDS = 300
 
 
-def ask_backend(
-    context: Context, package: Package, needs: Sequence[Package], option: Option | None
-) -> Answer:
-    """Run the backend's metadata hook in a fresh checkout. No file of the package is compiled."""
-    assert package.project
-    ready = [Package(name=each.name, wheel=wheel_of(each)) for each in needs if wheel_of(each)]
-    changes = {"needs": tuple(each.name for each in ready), "stored": (), "compiles": True}
-    project = package.project.model_copy(update=changes)
-    packages = [*ready, package.model_copy(update={"project": project})]
-    plan, _ = make_plan(context.request, packages, context.facts([project], option, wait=False), context.site)
-    answer = _run_question(context, plan, {})
-    has_no_network = context.site.network.compute_nodes == "none"
-    if answer.downloads and has_no_network and answer.error is None and answer.wheel is None:
-        # Many downloads are optional. Only a second try without them can tell.
-        offline = _run_question(context, plan, {"HPCBUILD_OFFLINE": "1"})
-        answer = replace(answer, fails_offline=bool(offline.error or offline.missing_sources))
-    return answer
+class Question(NamedTuple):
+    request: Request
+    project: Project
+    tools: tuple[Pin, ...]
+    wheels: dict[str, str]
+    """Those of the run's other packages that the build sees, by name."""
+    facts: Facts
 
 
-def _run_question(context: Context, plan: Plan, variables: dict[str, str]) -> Answer:
-    folder = Path(tempfile.mkdtemp(dir=context.scratch))
-    script = scripts.write_question(context.home, plan, folder)
-    variables = {**slurm_environment(), **variables}
-    done = process.run(interpreter_of(script), env=variables, cwd=folder, timeout=_PATIENCE_SECONDS)
-    if refusal := re.search(r"hpcbuild: error \[(patch-not-applied)\]: (.*)", done.stderr):
-        raise HpcbuildError(
-            refusal[2], fix="Make the patch again from this source, with `git diff`.", cause=refusal[1]
+@dataclass(frozen=True)
+class Backends:
+    home: Home
+    site: Site
+    env: Env
+    scratch: Path
+    may_download: bool
+    index_for: Callable[[str | None], WheelIndex]
+    say: Callable[[str], None]
+
+    def overlay_for(self, tools: Sequence[Pin]) -> str | None:
+        if not tools:
+            return None
+        return str(overlay_folder(self.home, self.env, tools))
+
+    def provide_tools(self, node: SourceBuild) -> None:
+        """Fill the build's overlay, unless it is whole."""
+        if node.overlay is None:
+            return
+        if not is_provided(Path(node.overlay)):
+            names = ", ".join(f"{tool.name} {tool.version}" for tool in node.tools)
+            self.say(f"fetching build tools for the build alone: {names}")
+        provide_overlay(Path(node.overlay), self.env, node.tools, self.index_for(node.project.source.wheels))
+
+    def ask(self, question: Question) -> Answer | None:
+        """Run the backend's metadata hook in a fresh checkout. No file of the package is compiled.
+
+        Returns None if that would take a download, and none is allowed.
+        """
+        node = self._node_of(question)
+        if node.overlay and not self.may_download and not is_provided(Path(node.overlay)):
+            return None
+        self.provide_tools(node)
+        plan = without_jobs(question.request, Graph(nodes=(node,)), question.facts, self.site)
+        answer = self._run(plan, question.wheels, {})
+        has_no_network = self.site.network.compute_nodes == "none"
+        if answer.downloads and has_no_network and answer.error is None and answer.wheel is None:
+            # Many downloads are optional. Only a second try without them can tell.
+            offline = self._run(plan, question.wheels, {"HPCBUILD_OFFLINE": "1"})
+            answer = replace(answer, fails_offline=bool(offline.error or offline.missing_sources))
+        return answer
+
+    def _node_of(self, question: Question) -> SourceBuild:
+        """Return the build as far as it is known. Until the backend has answered, it is taken to compile."""
+        project = question.project.model_copy(update={"compiles": True})
+        variant = variant_of(question.request, project, question.facts.gpus, question.facts)
+        return SourceBuild(
+            name=project.name,
+            version=project.source.version or "",
+            request=question.request,
+            project=project,
+            key=variant.key,
+            entry=new_entry(project, variant.key, question.facts),
+            check_digest="",
+            edits=variant.edits,
+            targets=variant.targets,
+            tools=question.tools,
+            overlay=self.overlay_for(question.tools),
         )
-    if refusal := re.search(r"hpcbuild: error \[(gpu-not-decided)\]: (.*?)\. (.*)", done.stderr):
-        raise HpcbuildError(refusal[2], fix=f"{refusal[3]}.", cause=refusal[1])
-    answer = typed_json.read_if_sound(folder / "answer.json", Answer)
-    return answer if answer and done.ok else Answer(error=done.complaint())
+
+    def _run(self, plan: Plan, wheels: dict[str, str], variables: dict[str, str]) -> Answer:
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        script = scripts.write_question(self.home, plan, wheels, folder)
+        variables = {**slurm_environment(), **variables}
+        done = process.run(interpreter_of(script), env=variables, cwd=folder, timeout=_PATIENCE_SECONDS)
+        if refusal := re.search(r"hpcbuild: error \[(patch-not-applied)\]: (.*)", done.stderr):
+            fix = "Make the patch again from this source, with `git diff`."
+            raise HpcbuildError(refusal[2], fix=fix, cause=refusal[1])
+        if refusal := re.search(r"hpcbuild: error \[(gpu-not-decided)\]: (.*?)\. (.*)", done.stderr):
+            raise HpcbuildError(refusal[2], fix=f"{refusal[3]}.", cause=refusal[1])
+        answer = typed_json.read_if_sound(folder / "answer.json", Answer)
+        if answer and done.ok:
+            return answer
+        return Answer(error=done.complaint())

@@ -10,7 +10,7 @@ from typing import Callable
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from orchestrator.config.request import Request, Wanted
+from orchestrator.config.request import Request
 from orchestrator.config.site import Site
 from orchestrator.errors import InputError
 from orchestrator.home import Home
@@ -18,8 +18,8 @@ from orchestrator.model.facts import Machine
 from orchestrator.model.source import Source
 from orchestrator.payload.base import wheels
 from orchestrator.planning.requirements import applicable
-from orchestrator.resolving.install_files import fitting, names
-from orchestrator.resolving.install_files.listing import Listing
+from orchestrator.projects import fitting, names
+from orchestrator.projects.listing import Listing
 from orchestrator.resolving.sourcing import Sourcing
 from orchestrator.sources.bundle import write_bundle
 from orchestrator.sources.index import Index
@@ -32,7 +32,7 @@ _TOOLS = ["pip", "setuptools<70", "setuptools<82", "wheel", "packaging", "ninja"
 
 
 def make_bundle(
-    home: Home, site: Site, wanted: Wanted, python: str, machine: Machine, target: Path
+    home: Home, site: Site, wanted: Request, python: str, machine: Machine, target: Path
 ) -> tuple[Source, int]:
     """Write the bundle, and return its source and the number of its wheels."""
     sourcing = Sourcing(home, site.network, wanted, python)
@@ -49,7 +49,7 @@ def make_bundle(
     return source, len(found)
 
 
-def _needs(sourcing: Sourcing, source: Source, wanted: Wanted) -> list[str]:
+def _needs(sourcing: Sourcing, source: Source, wanted: Request) -> list[str]:
     recipe = sourcing.target.recipe
     needed = [*source.build_requires, *recipe.build_requires, *source.requires, *recipe.requires]
     return needed + ([f"cmake>={recipe.cmake.minimum}"] if recipe.cmake and wanted.cmake else [])
@@ -65,7 +65,7 @@ def make_project_bundle(
     say: Callable[[str], None],
 ) -> tuple[int, int]:
     """Write all that the request's install files fetch, and return the numbers of sources and of wheels."""
-    from orchestrator.resolving.install_files.gathering import Gathering
+    from orchestrator.projects.gathering import Gathering
 
     request = with_absolute_paths(request)
     listing = Gathering(request, site.network, True, say, Listing()).gather()

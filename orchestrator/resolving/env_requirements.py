@@ -42,6 +42,14 @@ def limits(env: Env, leaving: Collection[str]) -> list[HeldRequirement]:
     return found
 
 
+def declared_by(env: Env, name: str) -> list[str]:
+    """Return the requirements of a package in the env."""
+    for folder in env.path:
+        if name in distributions(folder):
+            return importlib.metadata.PathDistribution(Path(distributions(folder)[name][1])).requires or []
+    return []
+
+
 def _is_replaceable(metadata: Path) -> bool:
     is_editable = '"editable"' in (installed.direct_url(metadata) or "")
     return (metadata / "RECORD").exists() and installed.installer(metadata) != "conda" and not is_editable

@@ -12,24 +12,27 @@ from orchestrator import process
 from orchestrator.config.recipe import Recipe
 from orchestrator.errors import HpcbuildError
 from orchestrator.gpus import for_torch, target_for
+from orchestrator.home import Home
+from orchestrator.model.facts import Env
 from orchestrator.model.findings import Finding
-from orchestrator.model.package import Project
+from orchestrator.model.project import Project
 from orchestrator.model.source import Source
 from orchestrator.payload.base import files, slurm
 from orchestrator.payload.records.spec import Tools
 from orchestrator.planning import targets
 from orchestrator.probe.env import PAYLOAD
 from orchestrator.rendering import render
-from orchestrator.resolving.context import Context
+from orchestrator.resolving.world import World
 from orchestrator.toolchains.jit_cache import borrow_folder
 from orchestrator.toolchains.overlay import overlay_folder, provide_overlay
 from orchestrator.toolchains.provision import provide
 from orchestrator.toolchains.selection import Option
+from orchestrator.toolchains.wheel_index import WheelIndex
 
 
-def shell_lines(context: Context) -> tuple[list[str], list[Finding]]:
+def shell_lines(home: Home, world: World) -> tuple[list[str], list[Finding]]:
     """Return the lines, and the warnings about GPUs that they leave out."""
-    env, request = context.env, context.request
+    env, request, toolchains = world.facts.env, world.request, world.toolchains
     uses_torch = bool(env.torch and env.torch.cuda)
     # The toolchain is chosen as for a package of which nothing is known.
     project = Project(
@@ -37,13 +40,14 @@ def shell_lines(context: Context) -> tuple[list[str], list[Finding]]:
         source=Source(origin="", identity="", revision=""),
         uses_torch=uses_torch,
     )
-    gpus, findings = targets.target_gpus(request, [project], context.facts([project], None), context.site)
+    gpus, findings = toolchains.gpus([project])
     _raise_errors(findings)
-    selection = context.selection([project])
-    option = selection.choose(lambda _: False, may_download=True)
-    _raise_errors(selection.findings(option))
+    option, about_toolchain, _ = toolchains.choose(
+        toolchains.needs([project], gpus), lambda _: False, may_download=True
+    )
+    _raise_errors(about_toolchain)
     assert option
-    facts = context.facts([project], option)
+    facts = toolchains.facts([project], option)
     assert facts.tools
     gpus, left_out = targets.buildable(
         gpus, option.toolchain, project.recipe, project.source, env, facts.torch_gpus, bool(request.arch)
@@ -52,18 +56,18 @@ def shell_lines(context: Context) -> tuple[list[str], list[Finding]]:
     _raise_errors([*left_out, *targets.unknown_suffixes(names, option.toolchain)])
 
     toolkit = _provide_toolkit(
-        context, option, facts.tools, needs_ninja=uses_torch and not option.facts.ninja
+        home, world, option, facts.tools, needs_ninja=uses_torch and not option.facts.ninja
     )
     # torch's own folder tells neither two torches nor two toolchains apart.
     builds = files.digest([toolkit.name, env.prefix, env.torch and env.torch.identity, names])[:16]
     text = render(
-        context.home,
+        home,
         "env.sh.j2",
-        site=context.site,
+        site=world.site,
         toolchain=option.toolchain,
         toolkit=toolkit,
         archs=[for_torch(gpu.arch, names) for gpu in gpus],
-        extensions=borrow_folder(context.home.large / "extensions" / builds) if uses_torch else None,
+        extensions=borrow_folder(home.large / "extensions" / builds) if uses_torch else None,
         compiles=_parallel_compiles(project.recipe.memory_per_compile),
         stub_dirs=facts.stub_dirs,
     )
@@ -77,31 +81,32 @@ def _raise_errors(findings: list[Finding]) -> None:
             raise HpcbuildError(finding.found + needed, fix=finding.fix, cause=finding.cause)
 
 
-def _provide_toolkit(context: Context, option: Option, tools: Tools, needs_ninja: bool) -> Path:
+def _provide_toolkit(home: Home, world: World, option: Option, tools: Tools, needs_ninja: bool) -> Path:
     """Return a toolkit of links in the classic layout, whose `bin` has the host compiler too."""
-    env = context.env
+    env = world.facts.env
     identity = [
         asdict(tools),
         option.toolchain.toolkit.version,
         option.toolchain.compiler.version,
         needs_ninja,
     ]
-    folder = context.home.tools / f"first-use-{files.digest([env.abi, *identity])[:16]}"
+    folder = home.tools / f"first-use-{files.digest([env.abi, *identity])[:16]}"
 
     def fill() -> None:
         done = process.run([env.python, PAYLOAD, "first-use", folder, json.dumps(asdict(tools))], timeout=300)
         if not done.ok:
             raise HpcbuildError(f"cannot set up {folder}: {done.complaint(1)}", cause="toolchain-broken")
         if needs_ninja:
-            shutil.copy(_fetch_ninja(context), folder / "bin/ninja")
+            shutil.copy(_fetch_ninja(home, env, world.index_for(None)), folder / "bin/ninja")
 
     provide(folder, fill)
     return folder
 
 
-def _fetch_ninja(context: Context) -> Path:
-    overlay = overlay_folder(context.home, context.env, ["ninja"])
-    provide_overlay(overlay, context.env, ["ninja"], context.wheel_index(None))
+def _fetch_ninja(home: Home, env: Env, index: WheelIndex) -> Path:
+    tools = index.resolve_tools(["ninja"], {})
+    overlay = overlay_folder(home, env, tools)
+    provide_overlay(overlay, env, tools, index)
     return overlay / "bin/ninja"
 
 

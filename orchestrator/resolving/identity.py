@@ -9,23 +9,25 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.model.facts import Env
-from orchestrator.model.findings import Finding, warning
-from orchestrator.model.package import Package
+from orchestrator.model.findings import Finding, error, warning
+from orchestrator.model.graph import FromSource, Graph, Incoming, IndexWheel
 from orchestrator.payload.install import installed
-from orchestrator.resolving.install_files import names
+from orchestrator.payload.records.pins import file_name_in
+from orchestrator.projects import names
+from orchestrator.resolving.requirements import Root
 
 
-def name_trap(name: str, place: str, env: Env) -> list[Finding]:
+def name_trap(name: str, root: Root, env: Env) -> list[Finding]:
     """Warn if a name that is about to be looked up on the index belongs to another project there."""
     what = names.trap(name)
     if what is None or name in env.packages:
         return []
-    found = f"{place}: " * bool(place) + f"on the package index, {name} is {what}"
+    found = root.at_its_place(f"on the package index, {name} is {what}")
     fix = "If you mean the latter, give its git+URL or its folder in place of the name."
     return [warning("same-name-other-package", found, fix=fix)]
 
 
-def replaced_fork(package: Package, env: Env) -> list[Finding]:
+def replaced_fork(package: Incoming, env: Env) -> list[Finding]:
     """Warn if the env has a package of this name from another repository or folder."""
     copies = installed.copies(env.layout, package.name)
     old, new = _origin(installed.direct_url(copies[0]) if copies else None), _origin(package.direct_url)
@@ -36,6 +38,19 @@ def replaced_fork(package: Package, env: Env) -> list[Finding]:
     return [warning("same-name-other-package", found, fix=fix)]
 
 
+def unchecked_hashes(root: Root, node: Incoming) -> list[Finding]:
+    """Hold a wheel against its line's --hash values, and say so where there is no wheel to hold against them."""
+    if not root.hashes:
+        return []
+    if not isinstance(node, IndexWheel):
+        found = f"{root.place}: {node.name} is built from source, and its --hash is not checked"
+        return [warning("not-in-install-file", found)]
+    if node.sha256 in root.hashes:
+        return []
+    found = f"{root.place}: {file_name_in(node.url)} matches none of the line's hashes"
+    return [error("wheel-invalid", found, "", "If you trust the index, write the hashes again for Linux.")]
+
+
 def _origin(direct_url: str | None) -> str | None:
     with contextlib.suppress(ValueError, TypeError, KeyError, AttributeError):
         record = json.loads(direct_url or "")
@@ -44,9 +59,9 @@ def _origin(direct_url: str | None) -> str | None:
     return None
 
 
-def other_managers(packages: Sequence[Package], env: Env, folders: Sequence[Path]) -> list[Finding]:
+def other_managers(graph: Graph, env: Env, folders: Sequence[Path]) -> list[Finding]:
     """Say how to keep uv or pixi from replacing the builds. `folders` are the project's."""
-    built = [package.name for package in packages if package.project and package.install]
+    built = [node.name for node in graph.change if isinstance(node, FromSource)]
     if not built:
         return []
     prefix = Path(env.prefix)

@@ -8,8 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from orchestrator.model.run import Evidence, StageRecord
-from orchestrator.payload.base import typed_json
-from orchestrator.payload.records.job import Job
+from orchestrator.payload.base import files, typed_json
 from orchestrator.payload.records.spec import Download
 from orchestrator.runs.folder import Run
 
@@ -35,8 +34,10 @@ def is_in_checkout(run: Run, evidence: Sequence[Evidence]) -> bool:
     """Return whether the error names a line in the checkout of an editable install."""
     if not _named(run, "editable"):
         return False
-    builds = [package.build for package in Job.read(run.folder).spec.packages if package.build]
-    roots = tuple(f"{build.editable_root}/" for build in builds if build.editable_root)
+    # As it was written, since an earlier release may have made the run.
+    packages = (files.read_json_if_sound(run.folder / "job.json") or {}).get("packages", [])
+    builds = [package["build"] for package in packages if package.get("build")]
+    roots = tuple(f"{build['editable_root']}/" for build in builds if build.get("editable_root"))
     return any(line.text.startswith(roots) for line in evidence)
 
 

@@ -1,57 +1,128 @@
-"""The part of a plan that its jobs read."""
+"""A plan as its jobs and their templates see it."""
 
 from __future__ import annotations
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
+from dataclasses import replace
+from pathlib import Path
 
 from orchestrator import __version__
-from orchestrator.model.package import Build, Package, Project
-from orchestrator.model.plan import Plan
+from orchestrator.config.site import Network, Stack
+from orchestrator.gpus import for_torch
+from orchestrator.model.graph import FromSource, Incoming, IndexWheel, SourceBuild, how_of, saved
+from orchestrator.model.plan import Plan, Stage
+from orchestrator.model.project import Project
+from orchestrator.model.source import Source
 from orchestrator.payload.records.entry import Provenance
-from orchestrator.payload.records.fixes import Fix
+from orchestrator.payload.records.script import BuildScript, Clone, Part, Shell, StageSpec
 from orchestrator.payload.records.spec import BuildSpec, Checkout, Edit, InstallRecord, PackageSpec, Spec
 from orchestrator.planning.sizing import size_of
 from orchestrator.planning.targets import must_hold_gpu_code
-from orchestrator.secrecy import is_public_setting, public_document
+from orchestrator.schedulers.base import Scheduler
+from orchestrator.secrecy import is_public_setting, public_document, public_text
 from orchestrator.sources import git
-
-_ARCHITECTURE_VARIABLES = ("TCNN_CUDA_ARCHITECTURES", "TORCH_CUDA_ARCH_LIST")
-
-
-def declared_variables(project: Project) -> list[str]:
-    """Return the variables whose values come from the plan, whatever the user has exported."""
-    recipe = project.recipe
-    return [
-        *recipe.env,
-        *recipe.unset_env,
-        *(_ARCHITECTURE_VARIABLES if recipe.architectures.compiled else ()),
-    ]
+from orchestrator.text import without_credentials
 
 
-def secret_variables(project: Project) -> dict[str, str]:
-    """Return the build's variables that could hold a secret."""
-    return {name: value for name, value in project.recipe.env.items() if not is_public_setting(name, value)}
+def job_spec(plan: Plan, folder: Path, scheduler: Scheduler) -> Spec:
+    """Return the spec of a run in `folder`, without what only its jobs read: the fixes and the install records."""
+    nodes = plan.graph.of_kind(Incoming)
+    numbers = {node.name: number for number, node in enumerate(nodes)}
+    expected = {"python": plan.env.abi}
+    for node in plan.graph.of_kind(FromSource):
+        for name in ("torch", "nvcc", "gcc"):
+            if node.key.parts[name] != "none":
+                expected[name] = node.key.parts[name]
+    compiling = next((stage.queue for stage in plan.stages if "compile" in stage.steps), None)
+    return Spec(
+        run=plan.run,
+        folder=str(folder),
+        layout=plan.env.layout,
+        python_path=list(plan.env.path),
+        tools=plan.tools,
+        shell=_shell(plan),
+        stages=[_stage(plan, stage, folder, scheduler) for stage in plan.stages],
+        expected=expected,
+        packages=[_package(plan, node, numbers) for node in nodes],
+        memory_per_compile=size_of(plan.graph.to_compile).memory_per_compile,
+        memory=compiling.memory if compiling else None,
+        ccache=plan.ccache,
+        ccache_dir=plan.ccache_dir,
+        ccache_size=plan.site.storage.compiler_cache_size,
+        check_on_gpu=plan.check_on_gpu,
+        check_archs=[stage.check_arch for stage in plan.stages if stage.check_arch],
+        check_command=plan.request.check,
+        check_folder=plan.request.check_folder,
+        run_time=[],
+    )
 
 
-def _is_given_a_secret(package: Package, project: Project) -> bool:
-    given: dict[str, object] = {"requires": [*package.requires, *project.build_requires]}
-    if package.request:
-        given.update(
-            package.request.model_dump(mode="json", include={"set", "config_settings", "build_options"})
-        )
-    return bool(public_document(given) != given)
+def _stack(plan: Plan) -> Stack:
+    return plan.toolchain.stack if plan.toolchain else Stack(name="none")
 
 
-def overlay_names(project: Project) -> list[str]:
-    return [canonicalize_name(Requirement(text).name) for text in project.overlay_requirements]
+def _shell(plan: Plan) -> Shell:
+    return Shell(
+        cpu=plan.env.cpu,
+        module_init=plan.site.module_init,
+        modules=list(_stack(plan).modules),
+        env=_stack(plan).env,
+        # A build drops the compiler flags that it inherits, but those that the site sets on purpose stand.
+        flags=plan.toolchain.flags if plan.toolchain else {},
+        node_local=list(plan.site.storage.node_local),
+        compiles_at_run_time=any(project.recipe.compiles_at_run_time for project in plan.graph.projects),
+        library_dirs=list(plan.run_time_library_dirs),
+        has_driver_stubs=bool(plan.stub_dirs),
+    )
 
 
-def provenance(plan: Plan, build: Build) -> Provenance:
-    project, key, request = build.package.project, build.key, build.package.request
-    assert project and key
+def _stage(plan: Plan, stage: Stage, folder: Path, scheduler: Scheduler) -> StageSpec:
+    return StageSpec(
+        name=stage.name,
+        steps=list(stage.steps),
+        tasks=stage.tasks,
+        is_queued=stage.queue is not None,
+        options=scheduler.options(plan, stage, folder / f"{stage.name}.log"),
+        **scheduler.syntax._asdict(),
+    )
+
+
+def _package(plan: Plan, node: Incoming, numbers: dict[str, int]) -> PackageSpec:
+    is_pips_choice = isinstance(node, IndexWheel) and node.request.dependency and not node.direct_url
+    return PackageSpec(
+        number=numbers[node.name],
+        name=node.name,
+        how=how_of(node),
+        requested=plan.graph.is_requested(node),
+        install=plan.graph.is_for_env(node),
+        replaces=not is_pips_choice or node.name in plan.env.packages,
+        direct_url=node.direct_url,
+        wheel=node.wheel if isinstance(node, IndexWheel) else None,
+        build=_build(plan, node, numbers) if isinstance(node, FromSource) else None,
+    )
+
+
+def install_record(plan: Plan, node: Incoming) -> InstallRecord:
+    """Return what the env keeps of a package. A group may share the env, so it holds no secret."""
+    tools = (plan.toolchain.toolkit.nvcc, plan.toolchain.compiler.cxx) if plan.toolchain else ()
+    request = node.request.model_copy(update={"force": False, "mail": None, "known_tools": tools})
+    key = node.key if isinstance(node, FromSource) else None
+    described = saved(node)
+    del described["request"]
+    return InstallRecord(
+        run=plan.run,
+        requested_at=plan.requested_at,
+        request=public_document(request.model_dump(mode="json", exclude_defaults=True)),
+        key=key.digest if key else None,
+        build=key,
+        node=public_document(described),
+        edges=public_document([edge.model_dump() for edge in plan.graph.edges_to(node)]),
+    )
+
+
+def provenance(plan: Plan, node: FromSource) -> Provenance:
+    project, key = node.project, node.key
     # A store may be shared, so it does not get the values that the user set.
-    left_out = {*(request.set if request else ()), *secret_variables(project)}
+    left_out = {*node.request.set, *_secret_variables(project)}
     return Provenance(
         key=key.digest,
         parts=key.parts,
@@ -61,98 +132,42 @@ def provenance(plan: Plan, build: Build) -> Provenance:
         recipe=project.recipe.name,
         origin=project.source.origin,
         revision=project.source.revision,
-        modules=list(plan.toolchain.stack.modules) if plan.toolchain and project.compiles else [],
+        modules=list(_stack(plan).modules) if project.compiles else [],
         variables={name: value for name, value in project.recipe.env.items() if name not in left_out},
         hpcbuild=__version__,
-        private=_is_given_a_secret(build.package, project),
+        private=_is_given_a_secret(node),
         build_requires=list(project.build_requires),
+        tools=[replace(tool, url=public_text(tool.url)) for tool in node.tools],
         outline=project.editable.outline if project.editable else "",
     )
 
 
-def job_spec(plan: Plan, run_time: list[str], module_files: dict[str, str], fixes: list[Fix]) -> Spec:
-    """`module_files` holds the text for each package that has a cmake build."""
-    builds = numbered(plan)
-    numbers = {build.package.name: number for number, build in enumerate(builds)}
-    expected = {}
-    for key in filter(None, (build.key for build in builds)):
-        expected.update(
-            {name: key.parts[name] for name in ("torch", "nvcc", "gcc") if key.parts[name] != "none"}
-        )
-    compiling = next((stage.queue for stage in plan.stages if "compile" in stage.steps), None)
-    return Spec(
-        run=plan.run,
-        layout=plan.env.layout,
-        python_path=list(plan.env.path),
-        tools=plan.tools,
-        expected={**expected, "python": plan.env.abi},
-        packages=[_package(plan, build, numbers, module_files.get(build.package.name)) for build in builds],
-        memory_per_compile=size_of(plan.to_compile).memory_per_compile,
-        memory=compiling.memory if compiling else None,
-        ccache=plan.ccache,
-        ccache_dir=plan.ccache_dir,
-        ccache_size=plan.site.storage.compiler_cache_size,
-        check_on_gpu=plan.check_on_gpu,
-        check_archs=[stage.check_arch for stage in plan.stages if stage.check_arch],
-        check_command=plan.request.check,
-        check_folder=plan.request.check_folder,
-        run_time=run_time,
-        fixes=fixes,
-    )
+def _secret_variables(project: Project) -> dict[str, str]:
+    """Return the build's variables that could hold a secret."""
+    return {name: value for name, value in project.recipe.env.items() if not is_public_setting(name, value)}
 
 
-def numbered(plan: Plan) -> list[Build]:
-    """Return the builds that the jobs handle. Scripts name each by its place in this list."""
-    return [build for build in plan.builds if build.how != "present"]
+def _is_given_a_secret(node: FromSource) -> bool:
+    given = node.request.model_dump(mode="json", include={"set", "config_settings", "build_options"})
+    given["requires"] = [*node.requires, *node.project.build_requires]
+    return bool(public_document(given) != given)
 
 
-def _package(plan: Plan, build: Build, numbers: dict[str, int], module_file: str | None) -> PackageSpec:
-    package = build.package
-    return PackageSpec(
-        number=numbers[package.name],
-        name=package.name,
-        how=build.reported_how,
-        requested=package.requested,
-        install=package.install,
-        replaces=package.request is not None or package.name in plan.env.packages,
-        direct_url=package.direct_url,
-        record=_install_record(plan, build),
-        wheel=package.wheel,
-        build=_build(plan, build, package.project, numbers, module_file) if package.project else None,
-    )
-
-
-def _install_record(plan: Plan, build: Build) -> InstallRecord | None:
-    if build.package.request is None:
-        return None
-    tools = (plan.toolchain.toolkit.nvcc, plan.toolchain.compiler.cxx) if plan.toolchain else ()
-    request = build.package.request.model_copy(update={"force": False, "mail": None, "known_tools": tools})
-    return InstallRecord(
-        run=plan.run,
-        requested_at=plan.requested_at,
-        request=public_document(request.model_dump(mode="json", exclude_defaults=True)),
-        key=build.key.digest if build.key else None,
-        build=build.key,
-    )
-
-
-def _build(
-    plan: Plan, build: Build, project: Project, numbers: dict[str, int], module_file: str | None
-) -> BuildSpec:
-    assert build.entry
-    recipe, source = project.recipe, project.source
+def _build(plan: Plan, node: FromSource, numbers: dict[str, int]) -> BuildSpec:
+    project, recipe, source = node.project, node.project.recipe, node.project.source
     config_settings = {name: list(values) for name, values in recipe.config_settings.items()}
     if recipe.build_options:
-        config_settings["--build-option"] = [
-            *config_settings.get("--build-option", []),
-            *recipe.build_options,
-        ]
-    variables = {**(plan.toolchain.stack.env if plan.toolchain else {}), **recipe.env}
+        config_settings.setdefault("--build-option", []).extend(recipe.build_options)
+    cmake_keep = {}
+    if recipe.cmake:
+        cmake_keep = {name: list(patterns) for name, patterns in recipe.cmake.keep.items()}
+    variables = {**_stack(plan).env, **recipe.env}
     return BuildSpec(
-        entry=build.entry,
-        compile=build.needs_compiling,
-        force=plan.request.force and build.package.requested,
-        provenance=provenance(plan, build),
+        entry=node.entry,
+        compile=isinstance(node, SourceBuild) and project.compiles,
+        force=node.request.force,
+        provenance=provenance(plan, node),
+        script=_script(plan, node),
         checkout=Checkout(
             subdirectory=source.subdirectory,
             history=source.history,
@@ -160,31 +175,64 @@ def _build(
             history_branch=git.pinned_branch(source.commit) if source.commit else None,
             linked=source.linked,
             patches=project.patches,
-            edits=[Edit(edit.file, edit.find, edit.replace) for edit in build.edits],
+            edits=[Edit(edit.file, edit.find, edit.replace) for edit in node.edits],
         ),
         backend=source.backend,
         backend_path=list(source.backend_path),
         config_settings=config_settings,
-        declared_variables=declared_variables(project),
-        secret_variables=secret_variables(project),
+        declared_variables=project.declared_variables,
+        secret_variables=_secret_variables(project),
         nvcc_settings={name: value for name, value in variables.items() if name.startswith("NVCC_")},
-        overlay=project.overlay,
-        overlay_names=overlay_names(project),
-        needs=sorted(numbers[name] for name in project.needs if name in numbers),
+        overlay=node.overlay if isinstance(node, SourceBuild) else None,
+        overlay_names=[tool.name for tool in node.tools],
+        needs=sorted(numbers[name] for name in plan.graph.build_needs(node)),
         must_hold_gpu_code=must_hold_gpu_code(project),
         may_compile_at_first_use=not recipe.origin,
         exact_archs=recipe.architectures.separate_trees,
-        cmake_keep={name: list(patterns) for name, patterns in recipe.cmake.keep.items()}
-        if recipe.cmake
-        else {},
-        module_file=module_file,
+        cmake_keep=cmake_keep,
+        module_file=None,
         check_script=project.check_script,
-        check_digest=build.check_digest,
+        check_digest=node.check_digest,
         imports=None if recipe.imports is None else list(recipe.imports),
         imports_without_gpu=recipe.imports_without_gpu,
         compiles_at_run_time=recipe.compiles_at_run_time,
-        targets=list(build.targets),
-        devices=[device for device in plan.devices if build.key and device.arch in build.key.archs],
+        targets=list(node.targets),
+        devices=[device for device in plan.devices if device.arch in node.key.archs],
         plain_compile=plan.request.plain_compile,
         editable_root=project.editable.root if project.editable else None,
     )
+
+
+def _script(plan: Plan, node: FromSource) -> BuildScript:
+    recipe = node.project.recipe
+
+    def part(name: str, archs: list[int]) -> Part:
+        return Part(name, archs, ";".join(for_torch(arch, node.targets) for arch in archs))
+
+    secrets = _secret_variables(node.project)
+    return BuildScript(
+        snapshot=node.project.source.snapshot,
+        clone=_clone(node.project.source, plan.site.network),
+        variables={name: value for name, value in recipe.env.items() if name not in secrets},
+        unset_variables=list(recipe.unset_env),
+        parallel_extensions=recipe.parallel_extensions,
+        names_architectures=recipe.architectures.compiled,
+        whole=part("wheel", node.key.archs),
+        parts=[part(name, archs) for name, archs in node.parts.items()],
+        cmake_build_type=recipe.cmake.build_type if recipe.cmake else "",
+        cmake_options=list(recipe.cmake.options) if recipe.cmake else [],
+    )
+
+
+def _clone(source: Source, network: Network) -> Clone | None:
+    if source.mirror is None:
+        return None
+    if network.clone != "direct":
+        address, settings = Path(source.mirror).as_uri(), git.clone_options(source.submodules)
+        return Clone(address, source.identity, git.pinned_branch(source.identity), settings)
+    settings = [
+        f"url.{without_credentials(to)}.insteadOf={prefix}" for prefix, to in network.rewrites.items()
+    ]
+    if any(map(git.is_local, [source.origin, *network.rewrites.values()])):
+        settings.append("protocol.file.allow=always")
+    return Clone(source.origin, source.identity, None, settings)

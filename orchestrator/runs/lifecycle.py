@@ -20,6 +20,7 @@ from orchestrator.errors import HpcbuildError, UnreachableError
 from orchestrator.home import Home
 from orchestrator.model.run import FINAL_STATES, JobId, JobState, Outcome, RunRecord, StageRecord
 from orchestrator.payload.base import files, typed_json
+from orchestrator.payload.base.environment import canonical
 from orchestrator.payload.base.lock import LockBusyError
 from orchestrator.payload.install import transaction
 from orchestrator.payload.records.spec import Installed, InstalledPackage
@@ -295,12 +296,12 @@ class Tracker:
         ours = [each for layout in layouts for each in envs.installs(layout) if each.run == run.id]
         if not ours or transaction.is_half_changed(Path(record.env)):
             return False
-        how = {package.entry: package.how for package in record.packages}
+        how = {package.name: package.how for package in record.packages}
         packages = [
             InstalledPackage(
                 name=each.package,
                 version=each.version,
-                how=how.get(each.entry, "store"),
+                how=how.get(canonical(each.package), "store"),
                 requested=not each.request.get("dependency"),
                 entry=each.entry,
                 checks=each.checks,

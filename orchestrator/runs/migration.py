@@ -36,10 +36,3 @@ def installed(values: Json, folder: Path) -> Json:
     dependencies = [{"name": name, "version": "", "how": "index", "requested": False} for name in names]
     run_time = spec.get("install_record", {}).get("run_time", [])
     return {"packages": [package, *dependencies], "run_time": run_time, "time": values.get("time")}
-
-
-def limit_compiles(folder: Path, most: int) -> None:
-    """Pass a retry's limit to such a run's own copy of the payload, which reads it from `job.json`."""
-    spec = files.read_json_if_sound(folder / "job.json") or {}
-    if "max_compiles" in spec:
-        files.write_json(folder / "job.json", {**spec, "max_compiles": most})

@@ -8,6 +8,7 @@ from packaging.utils import canonicalize_name
 
 from orchestrator.config.request import Request
 from orchestrator.home import Home
+from orchestrator.model.graph import Incoming
 from orchestrator.model.plan import Plan
 from orchestrator.payload.base import files
 from orchestrator.payload.records.spec import InstallRecord
@@ -23,14 +24,12 @@ def keep(home: Home, plan: Plan) -> None:
     """Write what the run's install records will hide, for the user alone."""
     _forget_unused(home, plan.env.prefix)
     requests = {}
-    for build in plan.builds:
-        if build.package.request is None:
-            continue
-        whole = build.package.request.model_dump(mode="json", exclude_defaults=True)
+    for node in plan.graph.of_kind(Incoming):
+        whole = node.request.model_dump(mode="json", exclude_defaults=True)
         public = public_document(whole)
         hidden = {name: value for name, value in whole.items() if value != public[name]}
         if hidden:
-            requests[build.package.name] = hidden
+            requests[node.name] = hidden
     if requests:
         files.write_json(_file(home, plan.run), {"env": plan.env.prefix, "requests": requests}, mode=0o600)
 

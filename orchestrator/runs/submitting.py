@@ -13,13 +13,14 @@ from pydantic import TypeAdapter
 from orchestrator.config.site import Site
 from orchestrator.errors import HpcbuildError, UnreachableError
 from orchestrator.home import Home
+from orchestrator.model.graph import FromSource, how_of
 from orchestrator.model.plan import Plan, Stage
 from orchestrator.model.run import JobId, Outcome, PlannedPackage, RunRecord, StageRecord
 from orchestrator.payload.base import files, ownership, typed_json
 from orchestrator.payload.base.lock import Lock
 from orchestrator.payload.records.entry import make_shared_folder, share_like
 from orchestrator.payload.records.spec import Limits
-from orchestrator.runs import migration, private_requests
+from orchestrator.runs import private_requests
 from orchestrator.runs.folder import Run
 from orchestrator.runs.progress import read_progress
 from orchestrator.runs.scripts import Scripts
@@ -40,21 +41,21 @@ class _Claim:
 
 
 def planned_packages(plan: Plan) -> list[PlannedPackage]:
-    builds = (build for build in plan.builds if build.package.install)
-    return [
-        PlannedPackage(build.package.name, build.package.version, build.reported_how, build.entry)
-        for build in builds
-    ]
+    packages = []
+    for node in filter(plan.graph.is_for_env, plan.graph.nodes):
+        entry = node.entry if isinstance(node, FromSource) else None
+        packages.append(PlannedPackage(node.name, node.version, how_of(node), entry))
+    return packages
 
 
 def launch(home: Home, plan: Plan) -> Run:
     run = Run(home.runs / plan.run)
     record = RunRecord(
-        package=", ".join(build.package.name for build in plan.requested or plan.builds[-1:]),
+        package=", ".join(node.name for node in plan.graph.requested or plan.graph.nodes[-1:]),
         site=plan.site.name,
         scheduler=plan.site.scheduler,
         env=plan.env.prefix,
-        cached=plan.cached,
+        cached=plan.graph.cached,
         created=time.time(),
         poll_interval=plan.site.pause_between_polls,
         stages=[
@@ -78,7 +79,7 @@ def launch(home: Home, plan: Plan) -> Run:
             record.silent_since = None
             chain = _Chain(scheduler_named(record.scheduler, home), run, record, plan.stages)
             with chain.ending_the_run_if_refused():
-                if plan.to_compile and not plan.request.force:
+                if plan.graph.to_compile and not plan.request.force:
                     _submit_behind_identical_builds(chain, plan)
                 else:
                     chain.submit()
@@ -95,7 +96,6 @@ def retry(home: Home, run: Run, record: RunRecord, cause: str, failed_stage: str
     compiles = read_progress(run, record).compiles_at_once
     if stage and cause == "out-of-memory" and "compile" in stage.steps and compiles > 1:
         typed_json.write(run.folder / "limits.json", Limits(compiles // 2))
-        migration.limit_compiles(run.folder, compiles // 2)
         note = f"out of memory with {compiles} compiles at once; trying again with {compiles // 2}"
     elif stage and cause == "time-limit" and stage.queue and stage.queue.time and not _has_own_time(run):
         had = stage.queue.time
@@ -222,8 +222,8 @@ class _Chain:
 def _submit_behind_identical_builds(chain: _Chain, plan: Plan) -> None:
     """If another run is building the same wheels, wait for it, and then find them in the store."""
     record = chain.record
-    store = Path(str(plan.to_compile[0].entry)).parent.parent
-    keys = files.digest(sorted(build.key.digest for build in plan.to_compile if build.key))
+    store = Path(plan.graph.to_compile[0].entry).parent.parent
+    keys = files.digest(sorted(node.key.digest for node in plan.graph.to_compile))
     claim = make_shared_folder(store, store / ".building") / f"{keys[:32]}.json"
     with Lock(claim.with_suffix(".lock")):
         first = next(stage for stage in plan.stages if not stage.on_login_node)

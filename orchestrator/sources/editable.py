@@ -8,7 +8,7 @@ from pathlib import Path
 from orchestrator.config.recipe import Recipe
 from orchestrator.config.request import Request
 from orchestrator.errors import InputError
-from orchestrator.model.package import Editable
+from orchestrator.model.project import Editable
 from orchestrator.model.source import Source
 from orchestrator.payload.base import files
 from orchestrator.sources import snapshot

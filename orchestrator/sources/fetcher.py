@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import posixpath
+import re
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from packaging.requirements import Requirement
 
 from orchestrator.cache import Cache, stamp
 from orchestrator.config.recipe import Revision
 from orchestrator.config.site import Network
-from orchestrator.errors import HpcbuildError, InputError
+from orchestrator.errors import HpcbuildError, InputError, UnreachableError
 from orchestrator.home import Home
 from orchestrator.model.source import Source
 from orchestrator.payload.base import files
 from orchestrator.secrecy import public_text
 from orchestrator.sources import archives, bundle, direct_url, git, metadata, selection, snapshot
+from orchestrator.sources.index import Index, is_pinned
+from orchestrator.sources.index_memory import IndexMemory
 from orchestrator.sources.network import rewritten
 from orchestrator.sources.surrounding import surrounding
-from orchestrator.sources.target import Location, Target, upstream_of
-from orchestrator.text import without_credentials
+from orchestrator.sources.target import Target, upstream_of
+
+_MONTH = 30 * 86400
 
 
 class Fetcher:
@@ -57,8 +63,10 @@ class Fetcher:
         if location.kind == "path" and not git.is_bare(Path(location.address)):
             path = Path(location.address)
             return self._folder(path) if path.is_dir() else self._archive(path)
-        if location.kind in ("index", "download"):
-            return self._download(location)
+        if location.kind == "index":
+            return self._release(Requirement(location.address))
+        if location.kind == "download":
+            return self._download(location.address)
         if suggested is None:
             return self._git(location.ref)
         try:
@@ -196,7 +204,7 @@ class Fetcher:
     def _key(self, key: object) -> object:
         location = self._location
         folders = [location.subdirectory, self._recipe.source.subdirectory]
-        return [key, str(self._home.snapshots), folders, self._edited, self._pip_options]
+        return [key, str(self._home.snapshots), folders, self._edited]
 
     def _remembered(self, key: object) -> Source | None:
         known = self._cache.get("sources", self._key(key))
@@ -265,35 +273,59 @@ class Fetcher:
             raise HpcbuildError(f"{changed[0][0]} differs from commit {commit[:7]}")
         return source.model_copy(update={"why": f"the commit of {origin}, which lacks its submodules"})
 
-    def _download(self, location: Location) -> Source:
-        from orchestrator.sources.index import Index, is_pinned
+    @functools.cached_property
+    def _index(self) -> Index:
+        return Index(self._network, self._pip_options)
 
-        requirement = Requirement(location.address) if location.kind == "index" else None
-        pinned = location.address if requirement and is_pinned(requirement) else None
-        if pinned and (known := self._remembered(pinned)):
-            return known
-        index = Index(self._network, self._pip_options)
-        release = index.find(requirement, self._python) if requirement else None
-        url = release.url if release else location.address
-        key = pinned or without_credentials(url)
-        if release and (known := self._remembered(key)):
-            return known.model_copy(update={"has_wheel": release.has_wheel, "is_pure": release.is_pure})
+    def _download(self, url: str) -> Source:
         with tempfile.TemporaryDirectory() as scratch:
-            index.download(url, Path(scratch, "download"))
-            source = self._unpack(
-                Path(scratch, "download"), "the package index" if release else public_text(url)
-            )
-        if not release:
-            return source
-        version = str(release.version)
+            self._index.download(url, Path(scratch, "download"))
+            return self._unpack(Path(scratch, "download"), public_text(url))
+
+    def _release(self, requirement: Requirement) -> Source:
+        """Return a release from an index. While that is out of reach, its last answer about a pinned one stands."""
+        memory, question = IndexMemory(self._cache, self._pip_options), [str(requirement), self._python]
+        if is_pinned(requirement) and (known := self._as_released(memory.recall(question, _MONTH))):
+            return known
+        try:
+            url, details = self._ask_index(requirement)
+        except UnreachableError:
+            if is_pinned(requirement) and (known := self._as_released(memory.last_answer(question))):
+                return known
+            raise
+        memory.remember(question, details, [url])
+        return self._as_released(details) or self._unpack_release(url).model_copy(update=details)
+
+    def _ask_index(self, requirement: Requirement) -> tuple[str, dict[str, Any]]:
+        """Return the archive's address, and the fields of the source that only the index knows."""
+        release = self._index.find(requirement, self._python)
+        listed = re.search("[#&]sha256=([0-9a-f]{64})", release.url)
         details = {
-            "revision": version,
-            "version": version,
+            "revision": str(release.version),
+            "version": str(release.version),
+            "url": public_text(release.url.partition("#")[0]),
+            "sha256": listed[1] if listed else self._unpack_release(release.url).sha256,
             "has_wheel": release.has_wheel,
             "is_pure": release.is_pure,
             "direct_url": None,
         }
-        return self._remember(key, source.model_copy(update=details))
+        return release.url, details
+
+    def _as_released(self, details: dict[str, Any] | None) -> Source | None:
+        """An archive is known by its hash, since another may have the same name and version."""
+        if details and (known := self._remembered(details["sha256"])):
+            return known.model_copy(update=details)
+        return None
+
+    def _unpack_release(self, url: str) -> Source:
+        with tempfile.TemporaryDirectory() as scratch:
+            archive = Path(scratch, "download")
+            self._index.download(url, archive)
+            sha256 = files.sha256(archive)
+            if known := self._remembered(sha256):
+                return known
+            source = self._unpack(archive, "the package index")
+        return self._remember(sha256, source.model_copy(update={"sha256": sha256}))
 
     def _whole(self, tar: Path, origin: str) -> Source:
         with snapshot.reading(tar) as contents:

@@ -13,7 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from orchestrator.config import catalog
 from orchestrator.config.recipe import Recipe
-from orchestrator.config.request import Request, Wanted
+from orchestrator.config.request import Request
 from orchestrator.errors import InputError
 from orchestrator.home import Home
 from orchestrator.payload.base.wheels import stays_inside
@@ -145,14 +145,14 @@ def _parse_url(text: str) -> Location:
     return Location("git", parts[1] + parts[2], parts[3], subdirectory)
 
 
-def resolve_target(home: Home, wanted: Wanted) -> Target:
-    what, extras = split_extras(wanted.what)
+def resolve_target(home: Home, request: Request) -> Target:
+    what, extras = split_extras(request.what)
     recipe, location, name = _interpret(home, what)
-    if wanted.recipe:
-        recipe = catalog.find_recipe(home, wanted.recipe)
+    if request.recipe:
+        recipe = catalog.find_recipe(home, request.recipe)
     recipe = recipe or catalog.recipe_for(home, name) or Recipe(name=name)
-    if wanted.source:
-        given = parse_location(wanted.source)
+    if request.source:
+        given = parse_location(request.source)
         location = replace(
             given, subdirectory=given.subdirectory or (location and location.subdirectory) or None
         )
@@ -161,12 +161,12 @@ def resolve_target(home: Home, wanted: Wanted) -> Target:
             raise InputError(f"{recipe.name} is built from git, not by version", fix="Name a tag with --ref.")
         location = upstream_of(recipe)
     location = location or Location("index", recipe.package)
-    if wanted.ref and location.kind in ("index", "download", "wheel"):
+    if request.ref and location.kind in ("index", "download", "wheel"):
         raise InputError(
             f"--ref needs a git source, not '{location.address}'", fix="Add --source URL, or use name==1.2."
         )
-    location = replace(location, ref=wanted.ref or location.ref)
-    if wanted.ref and location.kind == "path" and os.path.isfile(location.address):
+    location = replace(location, ref=request.ref or location.ref)
+    if request.ref and location.kind == "path" and os.path.isfile(location.address):
         raise InputError(
             f"--ref needs a git source, and {location.address} is a file", fix="Leave out --ref."
         )
@@ -174,7 +174,7 @@ def resolve_target(home: Home, wanted: Wanted) -> Target:
         raise InputError(
             f"the subdirectory '{location.subdirectory}' leaves the source", fix="Give one inside it."
         )
-    return Target(recipe, location, extras, wanted.pip_options if isinstance(wanted, Request) else ())
+    return Target(recipe, location, extras, request.pip_options)
 
 
 def split_extras(what: str) -> tuple[str, tuple[str, ...]]:

@@ -23,7 +23,8 @@ from orchestrator.payload.base.lock import Lock
 from orchestrator.payload.install import installed
 from orchestrator.probe.env import probe_env
 from orchestrator.toolchains.conda import create_prefix
-from orchestrator.toolchains.pip import WheelIndex, run_pip
+from orchestrator.toolchains.pip import run_pip
+from orchestrator.toolchains.wheel_index import WheelIndex
 
 
 @dataclass(frozen=True)

@@ -9,23 +9,23 @@ from orchestrator.home import Home
 from orchestrator.model.facts import Env
 from orchestrator.payload.base import files
 from orchestrator.payload.install.staging import stage
+from orchestrator.payload.records.pins import Pin
 from orchestrator.payload.records.spec import Layout
-from orchestrator.toolchains.pip import WheelIndex
 from orchestrator.toolchains.provision import provide
+from orchestrator.toolchains.wheel_index import WheelIndex
 
 
-def overlay_folder(home: Home, env: Env, requirements: Sequence[str]) -> Path:
-    # What the tools themselves need depends on what the env has, and their scripts name its Python.
-    helpers = {name: env.packages.get(name) for name in ("packaging", "setuptools", "wheel")}
-    return home.tools / "overlays" / files.digest([env.python, env.abi, requirements, helpers])[:16]
+def overlay_folder(home: Home, env: Env, tools: Sequence[Pin]) -> Path:
+    # The tools' scripts name the env's Python.
+    identity = [env.python, env.abi, sorted(tool.sha256 for tool in tools)]
+    return home.tools / "overlays" / files.digest(identity)[:16]
 
 
-def provide_overlay(folder: Path, env: Env, requirements: Sequence[str], index: WheelIndex) -> None:
+def provide_overlay(folder: Path, env: Env, tools: Sequence[Pin], index: WheelIndex) -> None:
     def fill() -> None:
-        constraints = [f"torch=={env.packages['torch']}"] if "torch" in env.packages else []
-        found = index.fetch(index.resolve(requirements, constraints))
-        folder.mkdir(parents=True)
-        for wheel in found:
+        wheels = index.fetch(tools)
+        folder.mkdir(parents=True, exist_ok=True)
+        for wheel in wheels:
             stage(wheel, Layout(str(folder), str(folder / "lib"), env.python), folder)
 
     provide(folder, fill)

@@ -16,11 +16,13 @@ from orchestrator.config.request import Request
 from orchestrator.config.site import Stack
 from orchestrator.errors import InputError
 from orchestrator.home import Home, require_usable_in_jobs
+from orchestrator.model.graph import Graph
+from orchestrator.payload.records.job import Job
 from orchestrator.probe.probes import Probes
 from orchestrator.rendering import directive, render, shell_word, shell_word_with_variables
 from orchestrator.runs.folder import Run
 from orchestrator.runs.scripts import Scripts
-from orchestrator.submit import open_context, prepare
+from orchestrator.submit import prepare
 from orchestrator.text import has_control_characters, printable
 from tests.beds.machine import require, sh
 from tests.beds.researcher import NO_GPU
@@ -141,19 +143,17 @@ def plan(user):
         arch="86",
         gpu_check=False,
     )
-    with open_context(Probes(Home.from_environment(), print), request, may_download=True) as context:
-        prepared = prepare(context)
-    assert not prepared.errors
+    with prepare(Probes(Home.from_environment(), print), request, may_download=True) as prepared:
+        assert not prepared.errors
     return prepared.plan
 
 
 def with_project(plan, entry, **changes):
-    (build,) = plan.builds
-    project = build.package.project.model_copy(update={"overlay": None, **changes})
-    package = build.package.model_copy(update={"project": project})
-    return plan.model_copy(
-        update={"builds": (build.model_copy(update={"package": package, "entry": entry}),)}
+    (node,) = plan.graph.nodes
+    node = node.model_copy(
+        update={"project": node.project.model_copy(update=changes), "entry": entry, "overlay": None}
     )
+    return plan.model_copy(update={"graph": Graph(nodes=[node], edges=plan.graph.edges)})
 
 
 def test_the_job_script_hands_every_value_on_unchanged(plan, home, tmp_path_factory):
@@ -170,7 +170,7 @@ def test_the_job_script_hands_every_value_on_unchanged(plan, home, tmp_path_fact
             cmake={"options": f"-DOPTION=<{literal}>"},
         )
         stack = Stack(name="s", env={"EXPANDING": f"~/{expanding}"})
-        source = plan.builds[0].package.project.source.model_copy(
+        source = plan.graph.nodes[0].project.source.model_copy(
             update={"origin": literal, "revision": literal}
         )
         hostile_plan = with_project(plan, str(folder / path / "store/r/entry"), recipe=recipe, source=source)
@@ -198,11 +198,11 @@ def test_lmod_reads_the_module_file_as_it_was_meant(plan, home, researcher):
             require_usable_in_jobs(Path(entry), "the store")
         except InputError:
             reject()
-        source = plan.builds[0].package.project.source.model_copy(update={"revision": text})
+        source = plan.graph.nodes[0].project.source.model_copy(update={"revision": text})
         changed = with_project(plan, entry, source=source)
-        researcher.write(
-            "modules/built/1", Scripts(home, changed, home.runs / "id").module_file(changed.builds[0])
-        )
+        Scripts(home, changed, home.runs / "id").write(researcher.folder / "run")
+        (package,) = Job.read(researcher.folder / "run").spec.packages
+        researcher.write("modules/built/1", package.build.module_file)
         loaded = researcher.shell("bash", "-lc", "module use $PWD/modules && module load built/1 && env -0")
         seen = variables_of(loaded.stdout)
         assert seen.get("_3D_ROOT") == f"{entry}/prefix", loaded.stderr

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from orchestrator import gpus, units
 from orchestrator.cli.requests import request_from
 from orchestrator.config import catalog
-from orchestrator.config.request import Wanted
+from orchestrator.config.request import Request
 from orchestrator.errors import InputError
 from orchestrator.probe import survey
 from orchestrator.probe.modules import parse_module_list, stacks_from_modules
@@ -153,7 +153,7 @@ def test_noise_in_a_module_list_hides_no_stack(noise):
     ],
 )
 def test_what(home, what, name, location):
-    target = resolve_target(home, Wanted(what=what))
+    target = resolve_target(home, Request(what=what))
     assert (target.recipe.name, target.location) == (name, location)
 
 
@@ -171,7 +171,7 @@ def test_what(home, what, name, location):
 )
 def test_what_cannot_be_honoured_is_refused(home, what):
     with pytest.raises(InputError):
-        resolve_target(home, Wanted(what=what))
+        resolve_target(home, Request(what=what))
 
 
 WHAT = made_of(

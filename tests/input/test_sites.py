@@ -126,7 +126,7 @@ def test_an_overridden_recipe_is_found_by_its_distribution_too(home, write):
 
 
 def test_an_overridden_template_is_used_even_if_saved_on_windows(user):
-    user.write("hpcbuild/config/templates/run-time.sh.j2", "\ufeffexport MINE={{ run_id | sh }}\r\n")
+    user.write("hpcbuild/config/templates/run-time.sh.j2", "\ufeffexport MINE={{ spec.run | sh }}\r\n")
     planned = user.json("submit", user.repository().url, "--arch", "86", "--no-gpu-check", "--dry-run")
     assert "\nexport MINE=RUN\n" in planned["scripts"]["build"]
 

@@ -2,9 +2,7 @@
 
 import hashlib
 import shutil
-import tempfile
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -14,8 +12,11 @@ from orchestrator.config.request import Request
 from orchestrator.errors import InputError
 from orchestrator.home import Home
 from orchestrator.probe.probes import Probes
-from orchestrator.resolving.context import Context
-from orchestrator.resolving.projects import ProjectResolver
+from orchestrator.resolving.outside import open_world
+from orchestrator.resolving.phases.look_up import look_up
+from orchestrator.resolving.phases.pin import pin
+from orchestrator.resolving.requirements import Requirements, named_roots
+from orchestrator.resolving.work import Resolution
 from tests.beds import stacks
 from tests.beds.machine import PROJECT, made_once, require, sh
 from tests.beds.researcher import NO_GPU, fake_driver, site_packages
@@ -86,12 +87,12 @@ class Makers:
         for name, value in self.user.variables.items():
             monkeypatch.setenv(name, value)
         request = Request(**{"what": "tinykernel==1.0", "env": str(self.user.env), "arch": (86,), **options})
-        scratch = Path(tempfile.mkdtemp(dir=self.user.folder))
-        with ThreadPoolExecutor(1) as pool:
-            context = Context(Probes(Home.from_environment(), print), request, False, scratch, pool)
-            resolver = ProjectResolver(context, context.request)
-            package = resolver._prebuilt(resolver.first_guess(None))
-        return package, " ".join(finding.found for finding in resolver.findings)
+        with open_world(Probes(Home.from_environment(), print), request, may_download=False) as world:
+            resolution = Resolution(world, Requirements([]))
+            candidate = resolution.add(*named_roots(request))
+            pin(resolution, candidate)
+            look_up(resolution, candidate)
+        return candidate.node, " ".join(finding.found for finding in candidate.findings)
 
 
 @pytest.fixture
@@ -173,7 +174,7 @@ def test_a_wheel_for_another_system_is_passed_over(makers, binary, monkeypatch, 
     assert "holds tinykernel 2.0" in makers.search(monkeypatch)[1]
     makers.publish(binary)
     assert "has code for sm_86, and none for sm_80" in makers.search(monkeypatch, arch=(80, 86))[1]
-    assert makers.search(monkeypatch, arch=(89,))[0].project.prebuilt.key.archs == [89]
+    assert makers.search(monkeypatch, arch=(89,))[0].key.archs == [89]
 
 
 @pytest.mark.slow
@@ -228,7 +229,7 @@ def test_a_bad_download_or_a_silent_index_is_passed_over(makers, binary, monkeyp
     with closed_port() as address:
         makers.user.site(f"wheel_indexes: http://user:secret@{address}/simple")
         package, said = makers.search(monkeypatch)
-    assert package.project.prebuilt.origin == f"{makers.url}/"
+    assert package.origin == f"{makers.url}/"
     assert f"cannot reach http://{address}" in said and "secret" not in said
 
 

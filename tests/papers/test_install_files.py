@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from orchestrator.errors import InputError
-from orchestrator.resolving.install_files import finding, fitting
-from orchestrator.resolving.install_files.listing import Listing
-from orchestrator.resolving.install_files.reading import read_install_files
+from orchestrator.projects import finding, fitting
+from orchestrator.projects.listing import Listing
+from orchestrator.projects.reading import read_install_files
 from tests.papers.lookalikes import HOST, extension, write
 
 REQUIREMENTS = f"""\

@@ -10,9 +10,9 @@ from orchestrator.config.site import Network
 from orchestrator.errors import InputError
 from orchestrator.model.facts import Gpu, Machine
 from orchestrator.planning import torch_releases
-from orchestrator.resolving.install_files.listing import Listing
-from orchestrator.resolving.install_files.reading import read_install_files
-from orchestrator.resolving.new_env import choose_env
+from orchestrator.projects.listing import Listing
+from orchestrator.projects.new_env import choose_env
+from orchestrator.projects.reading import read_install_files
 from tests.beds.machine import require, wait_for
 from tests.faults.envs import wheel
 from tests.papers import lookalikes
@@ -32,7 +32,7 @@ def choose(tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     # pyenv's shims take long to answer, and differ between machines.
-    monkeypatch.setattr("orchestrator.resolving.new_env.interpreters", lambda: {"3.11": "python3.11"})
+    monkeypatch.setattr("orchestrator.projects.new_env.interpreters", lambda: {"3.11": "python3.11"})
     return choose
 
 
@@ -81,7 +81,7 @@ def test_a_torch_that_is_newer_than_the_table_is_checked_too(choose, pin):
 
 def test_only_wheels_that_exist_are_asked_for_on_aarch64(choose, monkeypatch):
     machine = Machine(cpu="aarch64", glibc="2.34")
-    monkeypatch.setattr("orchestrator.resolving.new_env.probe_machine", lambda: machine)
+    monkeypatch.setattr("orchestrator.projects.new_env.probe_machine", lambda: machine)
     wanted = {"2.6.0": "2.6.0+cu126", "2.7.1": "2.7.1+cu128", "2.8.0": "2.8.0+cu129", "2.14.1": "2.14.1"}
     for version, build in wanted.items():
         new, findings = choose(f"torch=={version}", [H100])

@@ -67,6 +67,8 @@ def answer(user, label):
 def ask(user, label, *words, **options):
     """Run a command with --json. It must exit as the release did, and give at least its keys and types."""
     released = answer(user, label)
+    if label == "submit --dry-run":
+        released["document"].pop("source")  # The manual never showed it.
     document = user.json(*words, status=released["status"], **options)
     assert lost_types(released["document"], document) == []
     return document
@@ -113,13 +115,9 @@ def ask_for_the_same(user, label, *words, **options):
 
 
 def override(user, names):
-    """Put the release's templates in the config folder. Those of a job say their name when they run."""
+    """Put the release's templates in the config folder."""
     for name in names:
         text = (user.release.shipped / "templates" / name).read_text()
-        if name in JOB_TEMPLATES:
-            first, _, rest = text.partition("\n")
-            mark = f"echo 'the old {name} runs'\n"
-            text = f"{first}\n{mark}{rest}" if first.startswith("#!") else mark + text
         user.write(f"hpcbuild/config/templates/{name}", text)
 
 
@@ -338,32 +336,19 @@ def test_doctor_refusals_detaching_and_bundle_answer_as_they_did(user):
     assert (user.folder / ask(user, "bundle", "bundle", origin.url, "-o", "new.bundle")["bundle"]).is_file()
 
 
-@pytest.mark.parametrize(
-    "names",
-    [
-        sorted(path.name for path in Release(RELEASES[0]).shipped.glob("templates/*.j2")),
-        pytest.param(["job.sbatch.j2"], marks=pytest.mark.slow),
-        pytest.param(["compile.sh.j2"], marks=pytest.mark.slow),
-        pytest.param(["source.sh.j2", "setup.sh.j2", "shell.sh.j2"], marks=pytest.mark.slow),
-    ],
-    ids=["all", "job", "compile", "source-setup-shell"],
-)
-def test_the_templates_work_as_overrides(user, names, release):
-    override(user, names)
-    origin = user.repository()
-    done = ask(user, "submit", "submit", origin.url, *NO_GPU)
-    assert (done["state"], done["cached"], user.edition()) == ("installed", False, 1)
-    shell = user.shell("bash", user.run_folder(done) / "shell.sh", "cat", "kernel.cu")
-    assert shell.returncode == 0 and "launch_twice" in shell.stdout, shell.stderr
-    output = user.run("logs", done["run"]).stdout + shell.stdout
-    assert {name for name in JOB_TEMPLATES if f"the old {name} runs" in output} == {*names} & {*JOB_TEMPLATES}
+@pytest.mark.parametrize("name", JOB_TEMPLATES)
+def test_a_copy_of_the_releases_job_template_is_refused_with_the_way_out(user, name):
+    override(user, [name])
+    refusal = user.json("submit", user.repository().url, *NO_GPU, status=2)
+    assert f"config/templates/{name}" in refusal["error"] and "earlier release" in refusal["error"]
+    assert Path(refusal["fix"].rpartition(" ")[2]).is_file() and not list(user.home.glob("runs/*"))
 
+
+def test_a_dry_run_of_the_releases_recipe_answers_as_it_did(user, release):
     text = "extends: {}\ndistribution: null\nsource: null\nneeds_torch: no\nlibraries: null\n"
     recipe = user.write("like-tcnn.yaml", text.format(release.shipped / "recipes/tiny-cuda-nn.yaml"))
-    request = [origin.url, "--recipe", recipe, "--arch", "80", *NO_GPU]
+    request = [user.repository().url, "--recipe", recipe, "--arch", "80", *NO_GPU]
     script = "\n".join(ask(user, "submit --dry-run", "submit", *request, "--dry-run")["scripts"].values())
     sh("bash", "-n", input=script)
-    assert all(part in script for part in ("sm_80", "sm_86", "cmake"))
-    if "compile.sh.j2" in names:
-        assert all(f"build_{part}()" in script for part in ("sm_80", "sm_86", "cmake"))
-        assert "-DCMAKE_POLICY_VERSION_MINIMUM=3.5" in script
+    assert all(f"build_{part}()" in script for part in ("sm_80", "sm_86", "cmake"))
+    assert "-DCMAKE_POLICY_VERSION_MINIMUM=3.5" in script

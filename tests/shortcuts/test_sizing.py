@@ -21,11 +21,10 @@ COSTS = {"heavy.cu": Compile(seconds=90, memory=2000), "light.cpp": Compile(seco
 
 def build(source_files=2, costs=None, conditions=None, **recipe):
     """A build for one architecture."""
-    (plain,) = planned("delta", arch=["86"], cmake=False).builds
+    (plain,) = planned("delta", arch=["86"], cmake=False).graph.nodes
     measured = costs and Measurements(conditions or conditions_of(plain.key), len(costs), costs)
     changes = {"recipe": Recipe(name="ops", **recipe), "source_files": source_files, "measured": measured}
-    package = plain.package.model_copy(update={"project": plain.package.project.model_copy(update=changes)})
-    return plain.model_copy(update={"package": package})
+    return plain.model_copy(update={"project": plain.project.model_copy(update=changes)})
 
 
 def test_a_first_build_is_sized_by_its_files_and_its_recipe():
@@ -56,7 +55,7 @@ def test_a_build_keeps_what_its_files_cost_for_the_next_plan(user):
     run = user.json("submit", repository.url, *NO_GPU)
 
     plan = json.loads((user.run_folder(run) / "plan.json").read_text())
-    cost = plan["builds"][0]["package"]["project"]["measured"]["files"]["kernel.cu"]
+    cost = plan["graph"]["nodes"][0]["project"]["measured"]["files"]["kernel.cu"]
     assert cost["seconds"] > 0 and cost["memory"] > 10
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.config.request import Wanted
+from orchestrator.config.request import Request
 from orchestrator.config.site import Network
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.home import Home
@@ -65,7 +65,7 @@ def fetch():
     """What `submit` does with a source. A finding is raised."""
 
     def fetch(what, network=None, python="3.11.7", **options):
-        wanted = Wanted(what=str(what), **{name: str(value) for name, value in options.items()})
+        wanted = Request(what=str(what), **{name: str(value) for name, value in options.items()})
         sourcing = Sourcing(Home.from_environment(), Network(**(network or {})), wanted, python)
         try:
             return sourcing.complete(sourcing.pin(None, None))

@@ -176,6 +176,13 @@ causes:
       `submit -e` queued a job, since the shell is on a login node, the allocation has no GPU, or the site installs from login nodes.
     fix: Use `srun hpcbuild submit -e .`, with `--no-gpu-check` if there is no GPU.
 
+  stored-build-outdated:
+    own: true
+    symptom: >-
+      A source that was built before is built again.
+    summary: Something that the stored build was made from has changed.
+    fix: Nothing needs doing. The plan names what changed; undo that to use the stored build.
+
   variable-overridden:
     own: true
     symptom: >-

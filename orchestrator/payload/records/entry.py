@@ -13,9 +13,9 @@ from typing import Dict, List, Optional
 
 from ..base import files, ownership, typed_json, wheels
 from ..base.lock import Lock
-from . import inputs
-from .fixes import PATCH_FILE, Fix
-from .inputs import Key, Observed, Surroundings
+from .fixes import PATCH_FILE
+from .inputs import Key, Observed
+from .pins import Pin
 
 MODULE_FILE = "modulefile"
 
@@ -41,6 +41,8 @@ class Provenance:
     requires: List[str] = field(default_factory=list)
     build_requires: List[str] = field(default_factory=list)
     """What the backend asked for, beyond the source's own list."""
+    tools: List[Pin] = field(default_factory=list)
+    """The build tools that were fetched for it."""
     libraries: List[str] = field(default_factory=list)
     """The wheel's binaries that this build linked, unlike those that it only copied."""
     tool_folders: List[str] = field(default_factory=list)
@@ -107,14 +109,6 @@ class Entry:
     def observed(self) -> Observed | None:
         """Return what the build read. Entries of hpcbuild 0.1 do not say, and so serve no request."""
         return typed_json.read_if_sound(self.folder / "inputs.json", Observed)
-
-    def agrees_with(self, now: Surroundings) -> bool:
-        observed = self.observed()
-        return observed is not None and not inputs.differences(observed, now)
-
-    def has_outdated_fix(self, known: list[Fix]) -> bool:
-        """Return whether a fix that the build applied does something else now."""
-        return any(self.record.fixes.get(fix.name, fix.digest) != fix.digest for fix in known)
 
     def is_whole(self) -> bool:
         """Return whether all its files are intact. Purges take files one by one, and disks do rot."""

@@ -10,7 +10,8 @@ from ..base import environment, typed_json
 from ..base.compilers import gcc_version, nvcc_version
 from ..base.failure import StepError
 from .entry import Entry, entries_in
-from .inputs import Surroundings
+from .inputs import Key, Surroundings
+from .serving import Demand, objections
 from .spec import BuildSpec, PackageSpec, Spec
 
 
@@ -37,7 +38,7 @@ class Job:
         """Return the package that this part of the script builds, or else all that are to be compiled."""
         if "HPCBUILD_BUILD" in os.environ:
             return [self.spec.packages[int(os.environ["HPCBUILD_BUILD"])]]
-        return [package for package in self.spec.packages if package.build and package.build.compile]
+        return self.spec.to_compile
 
     def verify(self, compilers: bool) -> None:
         """Stop if what the wheels are meant for has changed since the run was planned."""
@@ -86,9 +87,11 @@ class Job:
         build, own = package.build, self.entry(package)
         if own or build is None or build.force:
             return own
+        planned = build.provenance
+        key = Key(planned.parts, planned.archs, planned.cmake)
+        demand = Demand(key, self.surroundings(build), self.spec.fixes, planned.tools)
         for entry in entries_in(Path(build.entry).parent):
-            is_same = entry.record.key == build.provenance.key and entry.agrees_with(self.surroundings(build))
-            if is_same and not entry.has_outdated_fix(self.spec.fixes) and entry.is_whole():
+            if not objections(entry, demand):
                 typed_json.write(self._note_of(package), _Found(str(entry.folder)))
                 return entry
         return None

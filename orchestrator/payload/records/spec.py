@@ -10,6 +10,7 @@ from .devices import Device
 from .entry import Check, Provenance
 from .fixes import Fix
 from .inputs import Key
+from .script import BuildScript, Shell, StageSpec
 
 INSTALL_RECORD = "hpcbuild.json"
 
@@ -43,7 +44,7 @@ class Tools:
 
 @dataclass(frozen=True)
 class InstallRecord:
-    """`hpcbuild.json`, in the metadata folder of a package that hpcbuild was asked for or has built."""
+    """`hpcbuild.json`, in the metadata folder of a package that hpcbuild has installed."""
 
     package: str = ""
     version: str = ""
@@ -57,6 +58,10 @@ class InstallRecord:
     entry: Optional[str] = None
     checks: List[Check] = field(default_factory=list)
     run_time: List[str] = field(default_factory=list)
+    node: Dict[str, object] = field(default_factory=dict)
+    """Its node in the run's graph, without the request. Empty if hpcbuild 0.1 installed it."""
+    edges: List[Dict[str, object]] = field(default_factory=list)
+    """The edges that led to that node: who asked for it, and why."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,10 @@ class Checkout:
     """From each patch's name to its text."""
     edits: List[Edit]
 
+    @property
+    def has_work(self) -> bool:
+        return bool(self.history_mirror or self.linked or self.patches or self.edits)
+
 
 @dataclass(frozen=True)
 class BuildSpec:
@@ -87,6 +96,7 @@ class BuildSpec:
     compile: bool
     force: bool
     provenance: Provenance
+    script: BuildScript
     checkout: Checkout
     backend: str
     backend_path: List[str]
@@ -132,7 +142,7 @@ class PackageSpec:
     replaces: bool
     """Whether it may take the place of a copy that the env has."""
     direct_url: Optional[str]
-    record: Optional[InstallRecord]
+    record: Optional[InstallRecord] = None
     wheel: Optional[str] = None
     build: Optional[BuildSpec] = None
 
@@ -140,9 +150,12 @@ class PackageSpec:
 @dataclass(frozen=True)
 class Spec:
     run: str
+    folder: str
     layout: Layout
     python_path: List[str]
     tools: Optional[Tools]
+    shell: Shell
+    stages: List[StageSpec]
     expected: Dict[str, str]
     """Python, torch and the compilers as they were when the run was planned."""
     packages: List[PackageSpec]
@@ -159,6 +172,24 @@ class Spec:
     run_time: List[str]
     """The lines that give the user's own jobs the check's environment."""
     fixes: List[Fix] = field(default_factory=list)
+
+    @property
+    def to_compile(self) -> list[PackageSpec]:
+        return [package for package in self.packages if package.build and package.build.compile]
+
+    @property
+    def rounds(self) -> list[list[PackageSpec]]:
+        """The packages to compile, grouped so that each round needs only those of the rounds before it."""
+        rounds: list[list[PackageSpec]] = []
+        round_of: dict[int, int] = {}
+        for package in self.to_compile:
+            assert package.build
+            earlier = [round_of[number] for number in package.build.needs if number in round_of]
+            round_of[package.number] = max(earlier, default=-1) + 1
+            if round_of[package.number] == len(rounds):
+                rounds.append([])
+            rounds[round_of[package.number]].append(package)
+        return rounds
 
 
 @dataclass(frozen=True)

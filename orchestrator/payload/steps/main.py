@@ -1,6 +1,5 @@
 """The steps that job scripts call: `python payload STEP RUN-FOLDER [ARGUMENT...]`.
 
-Users may keep copies of the templates that call them, so a step's name and arguments never change.
 A job starts this file for every step, so each step imports only what it needs.
 """
 
@@ -48,18 +47,11 @@ def _verify(job: Job, *what: str) -> None:
     job.verify(compilers="compilers" in what)
 
 
-def _are_all_stored(job: Job) -> bool:
-    # A build that needs another is looked for only once that one is there.
-    return all(job.find_entry(package) for package in job.selected())
-
-
 def _stored(job: Job) -> None:
     """Answer by exit status, since a .pth file of the env may print."""
-    sys.exit(0 if _are_all_stored(job) else 1)
-
-
-def _is_stored(job: Job) -> None:
-    print("yes" if _are_all_stored(job) else "no")
+    # A build that needs another is looked for only once that one is there.
+    are_all_stored = all(job.find_entry(package) for package in job.selected())
+    sys.exit(0 if are_all_stored else 1)
 
 
 def _prepare(job: Job, work: str) -> None:
@@ -72,7 +64,6 @@ def _prepare(job: Job, work: str) -> None:
     Path(work, "secrets").mkdir(mode=0o700)
     for name, value in _current(job)[1].secret_variables.items():
         Path(work, "secrets", name).write_bytes(value.encode())
-    print(slots)
 
 
 def _edit(job: Job, source: str) -> None:
@@ -135,7 +126,7 @@ def _collect(job: Job, outputs: str, *parts: str) -> None:
             collect.collect(job, package, Path(outputs), list(parts))
 
 
-def _check(job: Job, *archs: str) -> None:
+def _check(job: Job) -> None:
     from ..check import checking
     from ..install import transaction
 
@@ -230,7 +221,6 @@ def _incoming(
 _STEPS: dict[str, Callable[..., None]] = {
     "verify": _verify,
     "stored": _stored,
-    "is-stored": _is_stored,
     "prepare": _prepare,
     "edit": _edit,
     "wheel": _wheel,

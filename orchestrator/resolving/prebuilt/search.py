@@ -5,39 +5,47 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-import urllib.parse
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
-
-from packaging.utils import canonicalize_name
 
 from orchestrator import __version__
 from orchestrator.config.recipe import Recipe
 from orchestrator.config.request import Request
+from orchestrator.config.site import Site
 from orchestrator.errors import HpcbuildError
 from orchestrator.gpus import suffixes_of
 from orchestrator.home import SHIPPED
 from orchestrator.model.findings import Finding, has_error, mended, routine
-from orchestrator.model.package import Package, Prebuilt, Project, StoredWheel
+from orchestrator.model.graph import Prebuilt
+from orchestrator.model.project import Project
 from orchestrator.payload.base import files
 from orchestrator.payload.base.failure import StepError
 from orchestrator.payload.records.entry import Entry, Provenance, publish
 from orchestrator.payload.records.inputs import Key, Observed
+from orchestrator.payload.records.pins import file_name_in
 from orchestrator.planning import targets
-from orchestrator.planning.builds import plan_build, store_name
 from orchestrator.planning.compatibility import release, short
-from orchestrator.resolving.context import Context
 from orchestrator.resolving.prebuilt.inspection import Inspected, Inspector, UnfitError, has_cxx11_abi
+from orchestrator.resolving.toolchains import Toolchains
 from orchestrator.secrecy import note_variables_in, public_text
 from orchestrator.sources.index import Index
 from orchestrator.sources.network import rewritten
+from orchestrator.store.entries import Store
+from orchestrator.store.keys import check_digest, store_name, variant_of
+from orchestrator.store.serving import find_prebuilt
 
 _MOST_DOWNLOADS = 3
 
 
-def has_own_settings(request: Request, recipe: Recipe) -> bool:
+def may_take_prebuilt(request: Request, recipe: Recipe) -> bool:
+    """`recipe` is as its file has it, without the request's settings."""
+    if not request.prebuilt or os.environ.get("HPCBUILD_NO_PREBUILT") or recipe.compiles_at_run_time:
+        return False
+    return not _has_own_settings(request, recipe)
+
+
+def _has_own_settings(request: Request, recipe: Recipe) -> bool:
     """Return whether the user asks for something that another's wheel may not have been built with."""
     is_own_recipe = Path(recipe.origin).parent != SHIPPED / "recipes"
     in_recipe = recipe.env or recipe.config_settings or recipe.build_options or recipe.patches or recipe.edits
@@ -51,26 +59,29 @@ def has_own_settings(request: Request, recipe: Recipe) -> bool:
     )
 
 
-class Outcome(NamedTuple):
-    project: Project | None
-    record: Provenance | None
-    """Of the store entry with the wheel."""
-    findings: list[Finding]
-    """What was passed over, and why."""
-
-
 class Search:
-    def __init__(self, context: Context, request: Request, guess: Project) -> None:
-        self._context = context
+    def __init__(
+        self,
+        request: Request,
+        guess: Project,
+        site: Site,
+        toolchains: Toolchains,
+        store: Store,
+        keeps_in: Path,
+    ) -> None:
+        """A wheel that is fetched goes into the store `keeps_in`."""
         self._request = request
         self._guess = guess
-        self._store_name = store_name(guess.recipe, guess.source)
-        self._facts = context.facts([guess], None)
-        self._gpus, self._about_gpus = targets.target_gpus(request, [guess], self._facts, context.site)
+        self._site = site
+        self._toolchains = toolchains
+        self._store = store
+        self._keeps_in = keeps_in
+        self._facts = toolchains.facts([guess], None)
+        self._gpus, self._about_gpus = toolchains.gpus([guess])
         self._inspector = Inspector(
-            name=canonicalize_name(guess.source.distribution or guess.recipe.package),
+            name=guess.name,
             version=guess.source.version or "",
-            env=context.env,
+            env=self._facts.env,
             machine=self._facts.machine,
             gpus=self._gpus,
             must_hold_gpu_code=targets.must_hold_gpu_code(guess),
@@ -78,11 +89,12 @@ class Search:
         self._passed_over: set[str] = set()
         self._findings: list[Finding] = []
 
-    def run(self) -> Outcome:
+    def run(self) -> tuple[Prebuilt | None, list[Finding]]:
+        """Return the wheel if there is a right one, and what was passed over and why."""
         entry = self._find()
         if entry is None:
-            return Outcome(None, None, self._findings)
-        return Outcome(self._as_prebuilt(entry), entry.record, [*self._findings, *self._about_gpus])
+            return None, self._findings
+        return self._as_node(entry), [*self._findings, *self._about_gpus]
 
     def _find(self) -> Entry | None:
         if has_error(self._about_gpus):
@@ -97,30 +109,36 @@ class Search:
             entry = entry or self._from_index(address, is_for_torch)
         return entry
 
-    def _as_prebuilt(self, entry: Entry) -> Project:
-        uses_torch = entry.record.parts["torch"] != "none"
-        key = replace(
-            self._key(uses_torch), archs=[gpu.arch for gpu in self._gpus] if entry.record.archs else []
+    def _as_node(self, entry: Entry) -> Prebuilt:
+        project, record = self._as_project(entry.key.parts["torch"] != "none"), entry.record
+        archs = [gpu.arch for gpu in self._gpus] if record.archs else []
+        return Prebuilt(
+            name=project.name,
+            version=record.version,
+            request=self._request,
+            requires=(*record.requires, *project.recipe.requires),
+            project=project,
+            key=replace(self._key(project.uses_torch), archs=archs),
+            entry=str(entry.folder),
+            check_digest=check_digest(project, self._facts.env),
+            wheel=str(entry.wheel),
+            checks=tuple(entry.checks()),
+            origin=record.prebuilt,
+            sha256=record.sha256,
         )
-        folder, wheel = str(entry.folder), str(entry.wheel)
-        changes = {
-            "compiles": False,
-            "uses_torch": uses_torch,
-            "wheel": wheel,
-            "stored": (StoredWheel(folder=folder, wheel=wheel, key=key, checks=tuple(entry.checks())),),
-            "prebuilt": Prebuilt(origin=entry.record.prebuilt, key=key, entry=folder),
-        }
-        return self._guess.model_copy(update=changes)
+
+    def _as_project(self, uses_torch: bool) -> Project:
+        return self._guess.model_copy(update={"compiles": False, "uses_torch": uses_torch})
 
     def _exported_switches(self) -> list[str]:
         """Return the exported variables that setup.py names. Reading its text can only lead to a build."""
-        now = self._context.surroundings(self._guess, [], None)
+        now = self._toolchains.surroundings(self._guess, [], [], None)
         named = re.findall(r"""["']([A-Z][A-Z0-9_]+)["']""", self._guess.source.build_file("setup.py"))
         return sorted({name for name in named if name in now.variables and now.counts(name)})
 
     def _indexes(self) -> Iterator[tuple[str, bool]]:
         """Yield each address with its fields filled in, and whether it depends on torch's version."""
-        env = self._context.env
+        env = self._facts.env
         fields = {
             "version": self._inspector.version,
             "python": "cp" + short(env.version).replace(".", ""),
@@ -134,7 +152,7 @@ class Search:
                 cuda_major=str(release(env.torch.cuda)[0]),
                 cxx11abi=str(has_cxx11_abi(env.torch)).upper(),
             )
-        for template in (*self._context.site.wheel_indexes, *self._guess.recipe.wheel_indexes):
+        for template in (*self._site.wheel_indexes, *self._guess.recipe.wheel_indexes):
             note_variables_in(template)
             address = os.path.expandvars(os.path.expanduser(template))
             named = set(re.findall(r"\{(\w+)\}", address))
@@ -143,28 +161,22 @@ class Search:
 
     def _key(self, uses_torch: bool) -> Key:
         """Return the key of a build of this source that has no toolchain, which is how `sync` will see it."""
-        project = self._guess.model_copy(update={"compiles": False, "uses_torch": uses_torch})
-        key = plan_build(self._request, Package(name=self._inspector.name, project=project), [], self._facts)[
-            0
-        ].key
-        assert key
-        return key
+        return variant_of(self._request, self._as_project(uses_torch), [], self._facts).key
 
     def _from_store(self, origins: list[str]) -> Entry | None:
         """Return a wheel that was fetched before. It is inspected again, since it may be for another env."""
-        for entry in self._context.store.of_source(self._store_name, self._guess.source.identity):
-            record = entry.record
-            is_alike = record.parts == self._key(record.parts.get("torch") != "none").parts
-            if record.prebuilt in origins and is_alike and entry.is_whole():
-                try:
-                    self._inspect(entry.wheel, is_for_torch=True)
-                    return entry
-                except UnfitError as unfit:
-                    self._pass_over(record.wheel, unfit)
+        for entry in find_prebuilt(
+            self._store, self._guess, origins, lambda each: self._key(each.key.parts["torch"] != "none")
+        ):
+            try:
+                self._inspect(entry.wheel, is_for_torch=True)
+                return entry
+            except UnfitError as unfit:
+                self._pass_over(entry.record.wheel, unfit)
         return None
 
     def _from_index(self, address: str, is_for_torch: bool) -> Entry | None:
-        network, origin = self._context.site.network, public_text(address)
+        network, origin = self._site.network, public_text(address)
         try:
             index, place = Index(network), rewritten(network, address)
             urls = [place] if place.endswith(".whl") else index.wheels(place, self._inspector.name)
@@ -172,8 +184,8 @@ class Search:
             self._note("no-network", failure.message)
             return None
         for url in self._likeliest(urls, origin):
-            with tempfile.TemporaryDirectory(dir=self._context.scratch) as folder:
-                wheel = Path(folder, _file_name(url))
+            with tempfile.TemporaryDirectory() as folder:
+                wheel = Path(folder, file_name_in(url))
                 try:
                     index.download(
                         rewritten(network, url) if "://" in url else Path(url).absolute().as_uri(), wheel
@@ -189,7 +201,7 @@ class Search:
         """Return the few whose names do not rule them out. If there are none, say why."""
         kept, refusals = [], []
         for url in urls:
-            name = _file_name(url)
+            name = file_name_in(url)
             if self._inspector.is_candidate(name) and name not in self._passed_over:
                 try:
                     self._inspector.refuse_by_name(name)
@@ -206,7 +218,7 @@ class Search:
         return kept[:_MOST_DOWNLOADS]
 
     def _inspect(self, wheel: Path, is_for_torch: bool) -> Inspected:
-        with tempfile.TemporaryDirectory(dir=self._context.scratch) as folder:
+        with tempfile.TemporaryDirectory() as folder:
             try:
                 return self._inspector.inspect(wheel, Path(folder), is_for_torch)
             except StepError as error:
@@ -214,14 +226,14 @@ class Search:
                 raise UnfitError(error.cause, reason) from None
 
     def _keep(self, wheel: Path, origin: str, contents: Inspected) -> Entry:
-        context, source = self._context, self._guess.source
+        run, source = self._facts.run, self._guess.source
         key = replace(self._key(contents.uses_torch), archs=contents.archs)
         record = Provenance(
             key=key.digest,
             parts=key.parts,
             archs=key.archs,
             cmake=False,
-            run=context.run,
+            run=run,
             recipe=self._guess.recipe.name,
             origin=source.origin,
             revision=source.revision,
@@ -229,8 +241,7 @@ class Search:
             libraries=contents.libraries,
             prebuilt=origin,
         )
-        store = context.store.folder if context.may_download else context.scratch / "store"
-        folder = store / self._store_name / f"prebuilt-{files.sha256(wheel)[:6]}-{context.run}"
+        folder = self._keeps_in / store_name(self._guess) / f"prebuilt-{files.sha256(wheel)[:6]}-{run}"
         publish(folder, wheel, record, Observed(salt=""))
         entry = Entry.read(folder)
         assert entry
@@ -244,7 +255,3 @@ class Search:
     def _note(self, cause: str, failure: str) -> None:
         found = f"no prebuilt {self._inspector.name}: {failure}"
         self._findings.append(mended(cause, found, "", "That index is passed over."))
-
-
-def _file_name(url: str) -> str:
-    return os.path.basename(urllib.parse.unquote(urllib.parse.urlsplit(url).path))

@@ -17,10 +17,10 @@ from orchestrator.config.request import Request
 from orchestrator.config.site import Network
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.model.findings import mended, routine, warning
-from orchestrator.resolving.install_files import finding
-from orchestrator.resolving.install_files.listing import Listed, Listing, is_package, shown
-from orchestrator.resolving.install_files.pyproject import TomlFile
-from orchestrator.resolving.install_files.reading import read_install_files
+from orchestrator.projects import finding
+from orchestrator.projects.listing import Listed, Listing, is_package, shown
+from orchestrator.projects.pyproject import TomlFile
+from orchestrator.projects.reading import read_install_files
 from orchestrator.sources import git, submodules
 from orchestrator.sources.metadata import distribution_in
 from orchestrator.sources.submodules import Missing

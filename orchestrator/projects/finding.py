@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from orchestrator.errors import InputError
-from orchestrator.resolving.install_files.listing import Listed, Listing, shown
-from orchestrator.resolving.install_files.pyproject import TomlFile
-from orchestrator.resolving.install_files.reading import is_conda_file, read_install_files
+from orchestrator.projects.listing import Listed, Listing, shown
+from orchestrator.projects.pyproject import TomlFile
+from orchestrator.projects.reading import is_conda_file, read_install_files
 from orchestrator.sources import file_kinds
 
 _DEEPEST = 8

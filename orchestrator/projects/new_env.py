@@ -15,9 +15,9 @@ from orchestrator.planning import torch_releases
 from orchestrator.planning.compatibility import release
 from orchestrator.planning.torch_releases import TorchRelease
 from orchestrator.probe.env import probe_machine
-from orchestrator.resolving.install_files import finding, names
-from orchestrator.resolving.install_files.fitting import for_python, merged, suits_python
-from orchestrator.resolving.install_files.listing import Listed, Listing
+from orchestrator.projects import finding, names
+from orchestrator.projects.fitting import for_python, merged, suits_python
+from orchestrator.projects.listing import Listed, Listing
 from orchestrator.sources.network import rewritten
 from orchestrator.toolchains.envs import NewEnv, free_prefix, interpreters, is_conda_name
 

@@ -20,7 +20,7 @@ from pip._internal.req import req_file
 
 from orchestrator.errors import InputError
 from orchestrator.model.findings import mended
-from orchestrator.resolving.install_files.listing import Listed, Listing, is_package, shown
+from orchestrator.projects.listing import Listed, Listing, is_package, shown
 from orchestrator.secrecy import note_variables_in
 from orchestrator.sources.target import absolute, names_a_file, split_extras
 from orchestrator.text import did_you_mean, has_control_characters, is_url

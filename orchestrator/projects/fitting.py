@@ -16,12 +16,10 @@ from orchestrator.config.request import Request
 from orchestrator.errors import InputError
 from orchestrator.model.facts import Env
 from orchestrator.model.findings import Finding, error, routine, warning
-from orchestrator.model.package import Package
-from orchestrator.payload.base import files
 from orchestrator.planning.compatibility import release, short
 from orchestrator.planning.requirements import accepts, applicable
-from orchestrator.resolving.install_files import names
-from orchestrator.resolving.install_files.listing import CondaSpec, Listed, Listing
+from orchestrator.projects import names
+from orchestrator.projects.listing import CondaSpec, Listed, Listing
 
 _CREATE = "`hpcbuild setup --create ENV` makes an env with the project's own."
 
@@ -111,19 +109,6 @@ def request_for(listed: Listed, request: Request) -> Request:
         reason = problem.errors()[0]["msg"].removeprefix("Value error, ")
         raise InputError(f"{listed.place}: a build setting: {reason}", fix="Correct it.") from None
     return request.for_package(listed.what, editable=listed.editable, **settings)
-
-
-def unchecked_hashes(listed: Listed, package: Package) -> list[Finding]:
-    """Hold a wheel against the line's --hash values, and say so where there is no wheel to hold against them."""
-    if listed.hashes and package.wheel and files.sha256(Path(package.wheel)) not in listed.hashes:
-        found = f"{listed.place}: {Path(package.wheel).name} matches none of the line's hashes"
-        return [
-            error("wheel-invalid", found, "", "If you trust the index, write the hashes again for Linux.")
-        ]
-    if listed.hashes and package.project:
-        found = f"{listed.place}: {package.name} is built from source, and its --hash is not checked"
-        return [warning("not-in-install-file", found)]
-    return []
 
 
 def _asks(listed: Listed) -> str:

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Callable
 
 from orchestrator.errors import InputError
-from orchestrator.resolving.install_files.conda import read_environment
-from orchestrator.resolving.install_files.listing import Listing
-from orchestrator.resolving.install_files.pyproject import read_toml
-from orchestrator.resolving.install_files.requirements import RequirementsReader, read_text
+from orchestrator.projects.conda import read_environment
+from orchestrator.projects.listing import Listing
+from orchestrator.projects.pyproject import read_toml
+from orchestrator.projects.requirements import RequirementsReader, read_text
 from orchestrator.text import did_you_mean
 
 

@@ -13,12 +13,12 @@ from orchestrator.schedulers.resources import probe_local_gpus
 
 def in_allocation(plan: Plan) -> tuple[Plan, list[Finding]]:
     """Return the plan as one process on this node if that can do it all. It builds for the same GPUs."""
-    is_editable = any(build.package.project and build.package.project.editable for build in plan.builds)
+    is_editable = any(project.editable for project in plan.graph.projects)
     if not (is_editable and "SLURM_JOB_ID" in os.environ and any(stage.queue for stage in plan.stages)):
         return plan, []
     if obstacle := _obstacle(plan):
         return plan, [mended("allocation-not-used", obstacle, "", "A job is queued.")]
-    steps: tuple[Step, ...] = ("compile", "collect") if plan.to_compile else ()
+    steps: tuple[Step, ...] = ("compile", "collect") if plan.graph.to_compile else ()
     here = Stage(
         name="build" if steps else "check",
         steps=(*steps, "check", "install"),

@@ -13,9 +13,9 @@ from packaging.utils import canonicalize_name
 
 from orchestrator.errors import InputError
 from orchestrator.model.findings import mended
-from orchestrator.resolving.install_files.conda import add_spec
-from orchestrator.resolving.install_files.listing import Listed, Listing, shown
-from orchestrator.resolving.install_files.requirements import parse_requirement, read_text
+from orchestrator.projects.conda import add_spec
+from orchestrator.projects.listing import Listed, Listing, shown
+from orchestrator.projects.requirements import parse_requirement, read_text
 from orchestrator.sources.metadata import distribution_in
 from orchestrator.text import did_you_mean
 

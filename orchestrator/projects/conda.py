@@ -11,8 +11,8 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from orchestrator.config.document import read_document
 from orchestrator.errors import InputError
 from orchestrator.model.findings import warning
-from orchestrator.resolving.install_files.listing import CondaSpec, Listed, Listing, shown
-from orchestrator.resolving.install_files.requirements import RequirementsReader, logical_lines
+from orchestrator.projects.listing import CondaSpec, Listed, Listing, shown
+from orchestrator.projects.requirements import RequirementsReader, logical_lines
 from orchestrator.text import did_you_mean, has_control_characters
 
 _SPEC = re.compile(r"(?:\S+::)?(\w[\w.+-]*)(?![\w.+-])\s*((?:[\d=<>!~*\[].*)?)", re.ASCII)

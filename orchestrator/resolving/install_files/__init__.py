@@ -1,1 +1,0 @@
-"""From a project's install files and folders to the packages that they ask for."""

@@ -1,0 +1,1 @@
+"""The items on the work list of `resolver.py`, a file for each."""
