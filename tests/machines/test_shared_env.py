@@ -13,7 +13,7 @@ from tests.faults.envs import new_env, put, two_versions, wheel
 
 CHANGE = """
 import os, pathlib, sys
-from orchestrator.payload.core.spec import InstallRecord, Layout
+from orchestrator.payload.records.spec import InstallRecord, Layout
 from orchestrator.payload.install import changes
 os.umask(0o077)
 prefix, site, fault, *wheels = sys.argv[1:]

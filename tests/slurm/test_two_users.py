@@ -8,7 +8,7 @@ from tests.beds.machine import wait_for
 
 HOLD = """
 import os, pathlib, sys, time
-from orchestrator.payload.core.lock import Lock
+from orchestrator.payload.base.lock import Lock
 os.umask(0o077)
 with Lock(pathlib.Path(sys.argv[1]), silence=2):
     pathlib.Path(sys.argv[1] + ".held").touch()
@@ -16,7 +16,7 @@ with Lock(pathlib.Path(sys.argv[1]), silence=2):
 """
 TAKE = """
 import os, pathlib, sys
-from orchestrator.payload.core.lock import Lock, LockBusyError
+from orchestrator.payload.base.lock import Lock, LockBusyError
 try:
     with Lock(pathlib.Path(sys.argv[1]), patience=0, silence=float(sys.argv[2]), outwait_silence=True) as lock:
         os.utime(next(lock.path.iterdir()))
