@@ -4,13 +4,38 @@ import json
 import shutil
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
 from orchestrator.payload.base import fatbin
+from tests.beds import libraries
 from tests.beds.machine import PROJECT, sh
-from tests.beds.researcher import NO_GPU, contents, site_packages
+from tests.beds.researcher import NO_GPU, contents, driver_stub, site_packages
 from tests.standin import repository as standin
+
+# All that needs no GPU: JSON in and out, a message from fmt, and a run-time compile with the package's headers.
+USE_THE_BINDINGS = """
+import ctypes, sys
+ctypes.CDLL(sys.argv[1] + "/libcuda.so.1")
+import torch
+from tinycudann_bindings import _86_C as bindings
+
+grid = {"otype": "HashGrid", "n_levels": 2, "log2_hashmap_size": 10}
+network = {"otype": "FullyFusedMLP", "n_neurons": 32, "n_hidden_layers": 1}
+model = bindings.create_network_with_input_encoding(3, 2, grid, network)
+print(model.n_params(), model.hyperparams()["network"])
+try:
+    bindings.create_network(3, 3, {**network, "n_neurons": 20})
+except RuntimeError as error:
+    print(error)
+kernel = '''
+#include <cuda_fp16.h>
+#include <tiny-cuda-nn/activation.h>
+__global__ void fused(__half* values) { *values = tcnn::relu(*values); }
+'''
+print([line for line in bindings.compile_to_ptx(kernel, sys.argv[2]).splitlines() if ".target" in line])
+"""
 
 
 def use_site_init(researcher):
@@ -59,7 +84,7 @@ def test_a_checkout_that_is_not_installed_can_build(user):
 @pytest.mark.long
 def test_the_stand_in_builds_on_isolated_nodes_with_a_probed_site_file(researcher):
     use_site_init(researcher)
-    origin = standin.create(researcher.folder / "upstream")
+    origin = standin.create(researcher.folder / "upstream", libraries=libraries.fmt_and_json())
     researcher.env = researcher.new_env("nerf", torch=True)
     before = contents(researcher.env)
     request = ("submit", "--source", origin.url, "--partition", "gpuA40x4")
@@ -81,13 +106,28 @@ def test_the_stand_in_builds_on_isolated_nodes_with_a_probed_site_file(researche
         ("_80_C", {80}),
         ("_86_C", {86}),
     ]
-    assert (site_packages(researcher.env) / "tinycudann/rtc/include/cuda_fp16.h").is_file()
     researcher.load_without_variables("tinycudann_bindings._86_C")
+    headers = site_packages(researcher.env) / "tinycudann/rtc/include"
+    using = researcher.shell(
+        researcher.env / "bin/python", "-B", "-c", USE_THE_BINDINGS, driver_stub(), headers
+    )
+    assert using.stdout.splitlines() == [
+        "4288 {'n_hidden_layers': 1, 'n_neurons': 32, 'otype': 'FullyFusedMLP'}",
+        "FullyFusedMLP only supports 16, 32, 64, and 128 neurons, but got 20.",
+        "['.target sm_86']",
+    ], using.stderr
     load = next(line for line in installed.stdout.splitlines() if line.startswith("cmake"))[9:]
     listing = researcher.shell(
         "bash", "-lc", f'{load}; which mlp_learning_an_image; ls "$TINY_CUDA_NN_ROOT/lib"'
     )
     assert "bin/mlp_learning_an_image" in listing.stdout and "libtiny-cuda-nn.a" in listing.stdout
+    sample = Path(listing.stdout.splitlines()[0])
+    assert fatbin.architectures(sample) == {80, 86}
+    config = origin.work / "data/config_hash.json"
+    started = researcher.shell(
+        "bash", "-lc", f"{load}; LD_LIBRARY_PATH+=:{driver_stub()} mlp_learning_an_image image {config} 1"
+    )
+    assert started.stdout.startswith("The model has 4176 parameters.\n"), started.stderr
     (wheel,) = researcher.home.glob("store/tiny-cuda-nn/*/*.whl")
     listed = zipfile.ZipFile(wheel).read("tinycudann-2.0.dist-info/RECORD").decode()
     assert all(f"{name}," in listed for name in zipfile.ZipFile(wheel).namelist())

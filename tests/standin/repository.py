@@ -25,6 +25,7 @@ HISTORY = (
     Revision("D", "2.0", knows_cuda_13=True),
     Revision("E", "2.0", knows_cuda_13=True),
 )
+ONLY_LIGHT = ("samples/*.cpp", "benchmarks/*.cpp", "bindings/torch/tinycudann/native.py")
 GIT_CONFIG = """\
 [user]
 name = Stand-in
@@ -75,19 +76,25 @@ class StandIn:
         return done.stdout.strip()
 
 
-def create(folder: Path, era: str = "E", weight: int = 0) -> StandIn:
-    """The history up to `era`. A weight adds two .cu files, each that many seconds per architecture."""
+def create(folder: Path, era: str = "E", weight: int = 0, libraries: Optional[Path] = None) -> StandIn:
+    """The history up to `era`. A weight adds two .cu files, each that many seconds per architecture.
+
+    `libraries` is an include folder with fmt and nlohmann's JSON. With it, era E is the full stand-in.
+    """
     if era not in {revision.era for revision in HISTORY}:
         raise ValueError(f"the eras are A to E, not {era!r}")
     standin = StandIn(Path(folder).resolve())
     _write(standin.folder, {"git-home/.gitconfig": GIT_CONFIG})
-    _publish_submodules(standin)
+    _publish_submodules(standin, libraries)
 
     _start(standin, "tiny-cuda-nn", standin.work)
     for revision in HISTORY:
         if revision.era > era:
             break
-        _write(standin.work, project_files(revision, weight))
+        is_full = libraries is not None and revision.era == "E"
+        _write(standin.work, project_files(revision, weight, is_full))
+        if is_full:
+            _make_full(standin, libraries)
         for name in ("cutlass", "fmt", "cmrc") if revision.era >= "D" else ("cutlass", "fmt"):
             _pin(standin, name, "master" if revision.era == "E" or name == "cmrc" else "master~1")
         standin.git("add", ".")
@@ -99,9 +106,17 @@ def create(folder: Path, era: str = "E", weight: int = 0) -> StandIn:
     return standin
 
 
-def project_files(revision: Revision, weight: int = 0) -> dict[str, str]:
+def _make_full(standin: StandIn, libraries: Path) -> None:
+    standin.git("rm", "--force", *ONLY_LIGHT)
+    _write(standin.work, _read(SOURCES / "full"))
+    # Upstream keeps it in a folder named json.
+    for name, text in _read(libraries / "nlohmann").items():
+        _write(standin.work / "dependencies/json", {name: text.replace("<nlohmann/", "<json/")})
+
+
+def project_files(revision: Revision, weight: int = 0, is_full: bool = False) -> dict[str, str]:
     """The top repository's files, with each `.in` file cut down to this revision."""
-    switches = {revision.era}
+    switches = {revision.era, "full" if is_full else "light"}
     if revision.knows_cuda_13:
         switches.add("cuda13")
     if weight:
@@ -111,6 +126,7 @@ def project_files(revision: Revision, weight: int = 0) -> dict[str, str]:
         if name.endswith(".in"):
             text = _select(text, switches)
             text = text.replace("@VERSION@", revision.version).replace("@WEIGHT@", str(weight))
+            text = text.replace("@PROGRAM@", "cu" if is_full else "cpp")
         if text:
             files[name.removesuffix(".in")] = text
     return files
@@ -128,7 +144,7 @@ def _select(text: str, switches: set[str]) -> str:
     return "".join(kept)
 
 
-def _publish_submodules(standin: StandIn) -> None:
+def _publish_submodules(standin: StandIn, libraries: Optional[Path]) -> None:
     """Each gets two commits, so that the pins can differ between eras."""
     for name in ("primes", "cutlass", "fmt", "cmrc"):
         draft = standin.folder / f"draft-{name}"
@@ -138,6 +154,10 @@ def _publish_submodules(standin: StandIn) -> None:
             standin.git("submodule", "add", "../primes", "third_party/primes", cwd=draft)
         standin.git("add", ".", cwd=draft)
         standin.git("commit", "-m", "First release", cwd=draft)
+        if name == "fmt" and libraries:
+            shutil.copytree(libraries / "fmt", draft / "include/fmt", dirs_exist_ok=True)
+            shutil.copyfile(SOURCES / "submodules/full-format.cc", draft / "src/format.cc")
+            standin.git("add", ".", cwd=draft)
         standin.git("commit", "--allow-empty", "-m", "Second release", cwd=draft)
         standin.git("push", "origin", "master", cwd=draft)
         shutil.rmtree(draft)
