@@ -23,7 +23,6 @@ from ..base.failure import StepError
 from ..records.spec import INSTALL_RECORD, Layout
 from .installed import is_stray
 
-_NOT_THE_PACKAGE = {"test", "tests", "docs", "examples", "benchmarks", "scripts", "setup", "conftest"}
 LeaveOut = Callable[[Path, Path], bool]
 
 
@@ -156,13 +155,3 @@ class _Destination(SchemeDictionaryDestination):
             for (kind, path), record in written.items()
         ]
         super().finalize_installation(scheme, record_file_path, listed)
-
-
-def importable_modules(wheel: Path) -> list[str]:
-    """Return the wheel's outermost packages and modules, apart from stray ones such as `tests`."""
-    paths = [Path(name) for name in wheels.members(wheel)]
-    packages = {path.parent for path in paths if path.name == "__init__.py"}
-    modules = {package.parts for package in packages if packages.isdisjoint(package.parents)}
-    modules |= {(path.stem,) for path in paths if len(path.parts) == 1 and path.suffix == ".py"}
-    usable = (parts for parts in modules if parts and all(part.isidentifier() for part in parts))
-    return sorted(".".join(parts) for parts in usable if _NOT_THE_PACKAGE.isdisjoint(parts))
