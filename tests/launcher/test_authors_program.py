@@ -135,6 +135,8 @@ def test_other_architectures_never_empty_a_kernel(user):
     assert "newer.cu is written for sm_90" in said and "alike.cu" not in said
     (library,) = site_packages(user.env).glob("plain/_C*.so")
     assert [name for name in cases if name.upper().encode()[:4] not in library.read_bytes()] == []
+    # Only -arch=sm_75 asks for PTX.
+    assert re.findall(rb"\.target (sm_\d+)", library.read_bytes()) == [b"sm_75"]
 
 
 def test_a_kernel_that_only_a_dropped_architecture_fills_is_refused(user):
