@@ -137,7 +137,7 @@ causes:
     summary: The package imports {import|a module} that it does not require and the env lacks.
     fix: >-
       Run `hpcbuild submit {import|NAME}` (use the package's name if it differs), then your command again; the wheel is stored. Or add it to
-      a recipe's `requires`.
+      a recipe's `requires`. If the module that fails is not meant to be imported, list those that are under `imports` there.
     rules:
       - match: '@missing-module'
         where: {import: '\w+'}
@@ -202,8 +202,17 @@ causes:
     vague: true
     summary: The new build failed its check, so the env is unchanged.
     fix: >-
-      Read `hpcbuild logs`. If the node's GPU or your `--check` is at fault, submit again; the wheel is stored. `--no-gpu-check` skips the
-      GPU.
+      `hpcbuild logs` has the whole error. Correct the source with `--patch FILE`, or name another release. If the module that fails is not
+      meant to be imported, list those that are under `imports` in a recipe.
+    yields_to: [import-undeclared]
+    rules:
+      - match: |
+          error \[check-failed\]: the gpu code in
+          error \[check-failed\]: the recipe's check of
+          error \[check-failed\]: your --check command
+        fix: >-
+          Read `hpcbuild logs`. If the node's GPU or your `--check` is at fault, submit again; the wheel is stored. `--no-gpu-check` skips
+          the GPU.
 
   wheel-invalid:
     own: true
