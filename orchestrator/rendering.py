@@ -85,9 +85,7 @@ def _engine(folders: tuple[Path, ...]) -> jinja2.Environment:
 def variables_of(home: Home, template: Path) -> set[str]:
     """Return the variables that a template takes. One that cannot be parsed has its error when it is rendered."""
     try:
-        return jinja2.meta.find_undeclared_variables(
-            _engine(home.config).parse(template.read_text("utf-8-sig"))
-        )
+        return jinja2.meta.find_undeclared_variables(_engine(home.config).parse(template.read_text("utf-8")))
     except (jinja2.TemplateError, ValueError):
         return set()
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import functools
 import re
 import warnings
@@ -77,14 +76,15 @@ def _merge(base: Any, top: Any) -> Any:
 
 
 def read_document(file: Path, may_be_empty: bool = False) -> Document:
-    text = _decode(file)
+    text = _read_text(file)
     try:
         root = _parse(text)
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(file, text, error) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
-        raise InputError(f"{file}:{line}: a control character is not allowed", fix="Remove it.") from None
+        fix = "Remove it. If the file is UTF-16 without a byte order mark, save it as UTF-8."
+        raise InputError(f"{file}:{line}: a control character is not allowed", fix=fix) from None
     converter = _Converter(file, text)
     values = converter.convert(root, ()) if root else None
     if values is None and may_be_empty:
@@ -114,21 +114,20 @@ def read_at_most(file: Path, limit: int, fix: str = "Check that this is the righ
     return raw
 
 
-def _decode(file: Path) -> str:
+class _Decoder(yaml.reader.Reader):
+    """PyYAML's own decoding. Control characters are left to the parser, whose error has their line."""
+
+    def check_printable(self, data: str) -> None:
+        pass
+
+
+def _read_text(file: Path) -> str:
     raw = read_at_most(file, MAX_BYTES)
-    encoding = "utf-8-sig"
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
     try:
-        text = raw.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
+        text = _Decoder(raw).buffer.removesuffix("\0")
+    except yaml.reader.ReaderError as error:
+        line = raw.count(b"\n", 0, error.position) + 1
         raise InputError(f"{file}:{line}: not UTF-8 or UTF-16 text", fix="Save the file as UTF-8.") from None
-    if "\0" in text[:2]:
-        raise InputError(
-            f"{file}:1: starts with a zero byte, as UTF-16 without a byte order mark does",
-            fix="Save the file as UTF-8.",
-        )
     text = re.sub("\r\n?", "\n", text)
     if pasted := re.search("^(?: *\u00a0|[^#\n\"']*[:-]\u00a0)", text, re.MULTILINE):
         line = text.count("\n", 0, pasted.start()) + 1

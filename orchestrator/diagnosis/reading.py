@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import itertools
+import json
 import re
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -64,17 +65,9 @@ def _utf8_reads(stream: BinaryIO) -> Iterator[bytes]:
     """Yield the log as UTF-8, with a replacement character for whatever cannot be decoded."""
     reads = _reads(stream)
     first = next(reads, b"")
-    for text in codecs.iterdecode(itertools.chain([first], reads), _encoding(first), "replace"):
+    encoding = json.detect_encoding(first[:3])  # Given three bytes, it goes by the byte order mark alone.
+    for text in codecs.iterdecode(itertools.chain([first], reads), encoding, "replace"):
         yield text.encode()
-
-
-def _encoding(start: bytes) -> str:
-    """Return the encoding that the log's byte order mark names, or UTF-8 if it has none."""
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    return "utf-8-sig"
 
 
 def _whole_lines(reads: Iterator[bytes]) -> Iterator[bytes]:

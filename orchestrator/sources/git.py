@@ -352,7 +352,9 @@ class Mirror:
 
     def read(self, commit: str, path: str) -> str | None:
         answer = self._git("cat-file", "blob", f"{commit}:{path}")
-        return answer.stdout if answer.ok else None
+        if not answer.ok:
+            return None
+        return answer.stdout.encode("utf-8", "surrogateescape").decode("utf-8-sig", "replace")
 
     def export(self, commit: str, tar: Path) -> None:
         """What GitHub's download of `commit` holds."""

@@ -39,7 +39,7 @@ def describe(
     """Return fields for the Source whose files are `names`. `also` names more files whose text is wanted."""
 
     def beside_setup(name: str) -> str:
-        return (read(posixpath.join(subdirectory, name)) or "").removeprefix("\ufeff")
+        return read(posixpath.join(subdirectory, name)) or ""
 
     setup, pyproject = beside_setup("setup.py"), beside_setup("pyproject.toml")
     if not setup and not pyproject:
@@ -96,7 +96,7 @@ def describe(
         "requires_python": python.strip() if isinstance(python, str) else "",
         "requires": _strings(requires or config.get("options", "install_requires", fallback="")),
         "build_requires": _strings(build_system.get("requires") or keywords.get("setup_requires")),
-        "texts": {path: text.encode(errors="replace").decode() for path, text in texts.items() if text},
+        "texts": {path: text for path, text in texts.items() if text},
     }
     if isinstance(build_system.get("build-backend"), str):
         fields["backend"] = build_system["build-backend"]
@@ -107,7 +107,7 @@ def distribution_in(folder: Path) -> str:
     """Return the canonical name of the package in `folder`, or nothing if its files do not tell."""
 
     def read(name: str) -> str | None:
-        return (folder / name).read_text(errors="replace") if os.path.isfile(folder / name) else None
+        return (folder / name).read_text("utf-8-sig", "replace") if os.path.isfile(folder / name) else None
 
     try:
         return canonicalize_name(describe(read, [], str(folder), "", ())["distribution"] or "")

@@ -201,7 +201,7 @@ class Contents:
     def read(self, name: str) -> str | None:
         entry = self._entries.get(name)
         stream = self._tar.extractfile(entry) if entry and entry.isfile() else None
-        return stream.read(_MAX_TEXT).decode(errors="replace") if stream else None
+        return stream.read(_MAX_TEXT).decode("utf-8-sig", "replace") if stream else None
 
     def checksums(self) -> dict[str, str]:
         streams = ((name, self._tar.extractfile(e)) for name, e in self._entries.items() if e.isfile())

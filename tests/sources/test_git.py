@@ -107,3 +107,15 @@ def test_half_purged_submodules_and_a_killed_fetchs_lock_are_repaired(recipe, fe
         next(Path(submodule.mirror).glob("objects/pack/*.pack")).unlink()
     Path(source.mirror, f"refs/heads/hpcbuild/{source.identity}.lock").touch()
     assert (checkout(fetch("tiny-cuda-nn")) / NESTED).is_file()
+
+
+def test_project_files_that_windows_saved_say_the_same_in_git_and_in_a_folder(tmp_path, fetch):
+    origin = Repository(tmp_path / "checkout")
+    (origin.folder / "setup.py").write_text(
+        "from setuptools import setup\r\nsetup(version='3.1')\r\n", "utf-8-sig"
+    )
+    (origin.folder / "pyproject.toml").write_text("[project]\r\nname = 'saved'\r\n", "utf-8-sig")
+    origin.commit({})
+    for what in (origin.url, str(origin.folder)):
+        source = fetch(what)
+        assert (source.distribution, source.version) == ("saved", "3.1")
