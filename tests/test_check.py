@@ -189,8 +189,8 @@ def test_a_recipe_can_say_what_to_import(user):
     folder = write_package(user, "kernels", MODULE % ("kernels", SOUND), {"tools": "import the_project"})
     failed = refused(user, folder)
     assert failed["cause"] == "import-undeclared" and "`imports`" in failed["fix"]
-    recipe = user.write("pointops.yaml", "imports: [kernels]\n")
-    assert "it imports" in user.run("submit", folder, "--recipe", recipe).stdout
+    recipe = user.write("pointops.yaml", "imports: [kernels]\narchitectures: {compiled: no}\n")
+    assert "it imports" in user.run("submit", folder, "--recipe", recipe, *NO_GPU).stdout
 
 
 def test_a_library_that_is_opened_by_its_path_need_not_be_a_module(user):
@@ -208,6 +208,14 @@ def test_the_architectures_of_a_concatenated_fat_binary_are_read(tmp_path, optio
     targets = [f"-gencode=arch=compute_{code}" for code in codes]
     sh(libraries.nvcc_13_5(), "--concat", *options, *targets, "-c", "kernel.cu", cwd=tmp_path)
     assert fatbin.architectures(tmp_path / "kernel.o") == {80, 86, 90}
+
+
+def test_a_package_that_concatenates_its_gpu_code_is_installed(user):
+    origin = user.repository()
+    origin.edit("setup.py", '["nvcc", "-c"', '["nvcc", "--concat", "-c"')
+    user.site(f"stacks: {{name: newest, cuda_home: {libraries.nvcc_13_5().parents[1]}}}")
+    assert user.json("submit", origin.url, "--arch", "80,86", "--no-gpu-check")["state"] == "installed"
+    assert "the wheel holds sm_80, sm_86" in user.run("logs").stdout
 
 
 def test_a_vendored_library_does_not_count_as_the_packages_gpu_code(user):
