@@ -14,10 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
 
-from orchestrator.cache import Cache
 from orchestrator.config.request import Request
-from orchestrator.config.site import Network
-from orchestrator.errors import HpcbuildError
 from orchestrator.home import Home
 from orchestrator.model.facts import Facts
 from orchestrator.model.findings import Finding
@@ -43,11 +40,7 @@ from orchestrator.runs.submitting import launch
 from orchestrator.schedulers.choice import scheduler_named
 from orchestrator.sources.project_bundle import ProjectBundle, open_project_bundle
 from orchestrator.sources.target import with_absolute_paths
-from orchestrator.toolchains.compilers import OwnCcache
 from orchestrator.toolchains.envs import NewEnv, create_env
-from orchestrator.toolchains.provision import is_provided
-
-_DAY = 86400
 
 
 @dataclass(frozen=True)
@@ -137,8 +130,6 @@ def start(prepared: Prepared) -> Run:
     _store_wheels_built_here(plan)
     for node in plan.graph.to_compile:
         backends.provide_tools(node)
-    if plan.graph.to_compile:
-        _fetch_ccache(prepared.home, plan, prepared.world.site.network, backends.say)
     return launch(prepared.home, plan)
 
 
@@ -149,23 +140,6 @@ def _store_wheels_built_here(plan: Plan) -> None:
             observed = typed_json.read(Path(node.wheel).with_name("inputs.json"), Observed)
             assert observed
             entry.publish(Path(node.entry), Path(node.wheel), provenance(plan, node), observed)
-
-
-def _fetch_ccache(home: Home, plan: Plan, network: Network, say: Callable[[str], None]) -> None:
-    """Fetch ccache if the site has none. A build works without, so a failure is only said, once a day."""
-    own, cache = OwnCcache(home), Cache(home.cache)
-    is_offline = any(project.source.wheels for project in plan.graph.projects)
-    is_offline = is_offline or "--no-index" in plan.request.pip_options
-    may_fetch = plan.request.fetch_toolchains and plan.site.network.fetch_toolchains and not is_offline
-    if plan.ccache != str(own.program) or not may_fetch or cache.get("tools", "ccache", _DAY):
-        return
-    if not is_provided(own.folder, thoroughly=True):
-        say(f"fetching {own.announcement}")
-    try:
-        own.fetch(network)
-    except HpcbuildError as failure:
-        cache.put("tools", "ccache", "unavailable")
-        say(f"building without a compiler cache: {failure.message}")
 
 
 def plan_new_env(

@@ -5,7 +5,6 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.beds import stacks
 from tests.beds.cluster import COLLEAGUE, Cluster
 from tests.beds.machine import exclusively, public_folder
 from tests.beds.researcher import Researcher
@@ -48,13 +47,6 @@ def _away_from_the_real_home(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "xdg-config"))
     for name in ("HPCBUILD_PATH", "HPCBUILD_SITE", "VIRTUAL_ENV", "CONDA_PREFIX"):
         monkeypatch.delenv(name, raising=False)
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _one_ccache_for_all():
-    """Where the machine has none, hpcbuild would fetch conda-forge's again for every test."""
-    if not shutil.which("ccache") and shutil.which("micromamba"):
-        os.environ["PATH"] += os.pathsep + str(stacks.conda_ccache() / "bin")
 
 
 @pytest.fixture(scope="session")

@@ -246,7 +246,6 @@ READ = {
 }
 NOT_READ = {
     "another variable": lambda p: p.export(UNRELATED=1),
-    "a compiler flag that the job drops": lambda p: p.export(CFLAGS="-DCPU=5"),
     "another login's variables": lambda p: p.export(TERM="vt100", SSH_TTY="/dev/pts/9", COLUMNS=99),
     "another header in CPATH's folder": lambda p: p.define(p.outside / "cpath/unused.h", "UNUSED", 1),
     "another folder on CPATH": lambda p: p.export(CPATH=f"{p.outside}/bin:{p.outside}/cpath"),
@@ -294,17 +293,6 @@ def test_torch_in_a_test_extra_does_not_make_a_package_need_torch(user):
     origin.edit("setup.py", "packages=", 'extras_require={"test": ["torch"]}, packages=')
     user.run("submit", origin.url, *NO_GPU)
     assert user.json("store", "list")["entries"][0]["parts"]["torch"] == "none"
-
-
-def test_a_build_that_goes_through_all_variables_notices_a_new_one(user):
-    package = user.write(
-        "all/setup.py",
-        "import os, setuptools\n"
-        "ops = sorted(name for name in os.environ if name.startswith('BUILD_OP_'))\n"
-        "setuptools.setup(name='all', version=str(len(ops)), py_modules=[])\n",
-    ).parent
-    for variables, version in (({}, "0"), ({"BUILD_OP_ADAM": "1"}, "1")):
-        assert user.json("submit", package, env=variables)["packages"][0]["version"] == version
 
 
 @pytest.mark.slow

@@ -73,13 +73,13 @@ def test_era_b_gets_the_newer_standard_that_torch_needs(user):
     assert_built("stand-in", user, "13.0")
 
 
-def test_gcc_and_ccache_are_fetched_even_without_a_conda(user):
+def test_gcc_is_fetched_even_without_a_conda(user):
     """The stack's only compiler is too old, and neither conda nor ccache is on PATH."""
     path = pretend.path_without(user, "gcc", "g++", "c++", "ccache", "conda", "mamba")
     user.site(f"stacks: {{name: bare, cuda_home: {os.path.realpath('/usr/local/cuda')}}}")
     origin, bare = user.repository(), {"PATH": path, "MAMBA_EXE": "", "CONDA_EXE": ""}
     done = user.run("submit", origin.url, *NO_GPU, env=bare)
-    assert "fetching GCC 11 from conda-forge" in done.stderr and "fetching ccache" in done.stderr
+    assert "fetching GCC 11 from conda-forge" in done.stderr
     origin.release(2)
     assert user.json("submit", origin.url, *NO_GPU, env=bare)["files"]["from_cache"] == 2
     assert user.edition() == 2

@@ -105,7 +105,7 @@ PlacementOption = Annotated[
 NoGpuCheckOption = Annotated[bool, typer.Option("--no-gpu-check", help="Install without a check on a GPU.")]
 ForceOption = Annotated[bool, typer.Option("--force", help="Build even if the store has the wheel.")]
 NoCmakeOption = Annotated[bool, typer.Option("--no-cmake", help="Skip the recipe's cmake build.")]
-NoFetchOption = Annotated[bool, typer.Option("--no-fetch", help="Never download a toolkit, GCC or ccache.")]
+NoFetchOption = Annotated[bool, typer.Option("--no-fetch", help="Never download a toolkit or GCC.")]
 TimeOption = Annotated[
     Optional[str],
     typer.Option(metavar="DURATION", help="The job's time limit, like 90m or 1:30:00. Default: estimated."),

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Callable
 from orchestrator.cli.output import Output, command, help_page
 from orchestrator.home import active_env
 from orchestrator.model.run import Outcome, PlannedPackage
-from orchestrator.payload.records.entry import module_file_of
+from orchestrator.payload.records.entry import Entry, module_file_of
 from orchestrator.payload.records.fixes import PATCH_FILE
 from orchestrator.payload.records.spec import Installed, InstalledPackage
 from orchestrator.runs.folder import Run
@@ -254,6 +254,13 @@ def _describe_fixes(package: InstalledPackage) -> str:
     return text
 
 
+def _escape_of(package: InstalledPackage) -> str | None:
+    """Return why a new build may have read more than was seen."""
+    entry = Entry.read(Path(package.entry)) if package.entry and package.how != "store" else None
+    observed = entry.observed() if entry else None
+    return observed.escapes[0] if observed and observed.escapes else None
+
+
 def _show_install(output: Output, status: Status) -> None:
     done, record = status.run.installed(), status.record
     if done is None:
@@ -262,6 +269,8 @@ def _show_install(output: Output, status: Status) -> None:
     for package in done.packages:
         if package.fixed:
             output.field("fixed", _describe_fixes(package))
+        if escape := _escape_of(package):
+            output.field("note", f"this build of {package.name} will not be reused, since {escape}")
     for line in _describe_checks([package for package in requested if package.checks], len(requested)):
         output.field("check", line)
     for package in requested:

@@ -165,7 +165,7 @@ class Storage(Model):
     store_size: Mebibytes = 10 * 1024
     """The store and the snapshots are pruned to this size after each build."""
     compiler_cache_size: Mebibytes = 5 * 1024
-    """ccache's limit."""
+    """The most that the compiler cache may hold."""
     keep_runs: Interval = 90 * 86400
     """`sync` removes finished runs and their logs after this long."""
 
@@ -182,7 +182,7 @@ class Network(Model):
     rewrites: dict[Line, Line] = {}
     """URL prefixes and their replacements, for git sources and their submodules."""
     fetch_toolchains: bool = True
-    """Whether hpcbuild may download a CUDA toolkit, GCC or ccache when the site has none that suits."""
+    """Whether hpcbuild may download a CUDA toolkit or GCC when the site has none that suits."""
     cuda11_channel: PublicLine = "nvidia/label/cuda-11.8.0"
     """The conda channel, by name or URL, from which CUDA 11.8 is fetched for a CUDA 11 torch."""
 

@@ -88,7 +88,6 @@ class StackFacts(Model):
     nvcc_on_path: Optional[str] = None
     ninja: Optional[str] = None
     cmake_version: Optional[str] = None
-    ccache: Optional[str] = None
     stub_dirs: tuple[str, ...] = ()
     """Folders on LD_LIBRARY_PATH that hold a stand-in for the driver."""
 
@@ -164,7 +163,6 @@ class Facts(Model):
     has_driver_stub: bool = False
     stub_dirs: tuple[str, ...] = ()
     store: str
-    ccache: Optional[str] = None
     ccache_dir: str = ""
     own_templates: Optional[str] = None
     """A digest of the user's copies of the templates that run a build."""

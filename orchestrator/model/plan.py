@@ -47,5 +47,4 @@ class Plan(Model):
     check_on_gpu: bool = False
     run_time_library_dirs: tuple[str, ...] = ()
     stub_dirs: tuple[str, ...] = ()
-    ccache: Optional[str] = None
     ccache_dir: str = ""

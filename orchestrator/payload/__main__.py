@@ -35,11 +35,15 @@ if __name__ == "__main__":
         "launch": "launcher.main",
         "shortcuts": "launcher.shortcuts.main",
         "lean": "launcher.shortcuts.lean.trimming",
+        "watch": "watch.main",
         "trial": "steps.trial",
         "first-use": "steps.first_use",
         "describe": "base.environment",
         "exercise": "check.exercising",
     }
+    if modules.get(sys.argv[1], "").startswith("launcher."):
+        calls = importlib.import_module(f"{package.__name__}.base.watcher_calls")
+        calls.tell_watcher(calls.IS_OWN)
     if sys.argv[1] not in modules:
         sys.path.insert(0, _libraries(place, sys.argv[1]))
     module = importlib.import_module(f"{package.__name__}.{modules.get(sys.argv[1], 'steps.main')}")

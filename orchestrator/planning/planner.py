@@ -52,7 +52,6 @@ def without_jobs(request: Request, graph: Graph, facts: Facts, site: Site) -> Pl
         graph=Graph(nodes=tuple(map(_recordable_node, graph.nodes)), edges=graph.edges),
         run_time_library_dirs=tuple(dict.fromkeys(library_dirs)),
         stub_dirs=facts.stub_dirs,
-        ccache=facts.ccache,
         ccache_dir=facts.ccache_dir,
     )
 

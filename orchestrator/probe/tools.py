@@ -32,7 +32,6 @@ _STEERING = (
     "LOADEDMODULES",
     "PYTHONPATH",
 )
-_OLDEST_CCACHE = (4, 4)  # The first that logs each compile's result.
 
 
 def probe_stack(home: Home, site: Site, stack: Stack, env: Env, known: tuple[str, ...] = ()) -> StackFacts:
@@ -59,7 +58,7 @@ def probe_stack(home: Home, site: Site, stack: Stack, env: Env, known: tuple[str
 
 
 def _tools_in(env: Env) -> list[str]:
-    patterns = ["nvcc", "ninja", "cmake", "ccache", "g++", "*-conda*-g++"]
+    patterns = ["nvcc", "ninja", "cmake", "g++", "*-conda*-g++"]
     found = [path for pattern in patterns for path in sorted(Path(env.prefix, "bin").glob(pattern))]
     return [str(path) for path in [*found, *Path(env.site_packages).glob("nvidia/cu[0-9]*/bin/nvcc")]]
 
@@ -100,7 +99,7 @@ def _inspect(
         ]
         host = found[0].cxx if found else None
         toolkits = list(pool.map(lambda nvcc: probe_toolkit(nvcc, host, variables), _distinct(nvccs)))
-        ninja, cmake, ccache = pool.map(lambda n: _version(first(n), variables), ("ninja", "cmake", "ccache"))
+        ninja, cmake = pool.map(lambda n: _version(first(n), variables), ("ninja", "cmake"))
     loader_path = variables.get("LD_LIBRARY_PATH", "").split(":")
     return StackFacts(
         stack=stack,
@@ -109,7 +108,6 @@ def _inspect(
         nvcc_on_path=next(iter(on_path("nvcc")), None),
         ninja=first("ninja") if ninja else None,
         cmake_version=cmake,
-        ccache=first("ccache") if compatibility.release(ccache or "0") >= _OLDEST_CCACHE else None,
         stub_dirs=tuple(folder for folder in loader_path if Path(folder).name == "stubs"),
     )
 

@@ -15,8 +15,8 @@ from orchestrator.config.site import Site, Stack
 from orchestrator.home import Home
 from orchestrator.model.facts import Env
 from orchestrator.model.findings import Finding, error
-from orchestrator.payload.records.inputs import SEARCH_VARIABLES
 from orchestrator.payload.records.spec import Tools
+from orchestrator.payload.records.variables import SEARCH_PATHS
 from orchestrator.probe.env import PAYLOAD
 from orchestrator.probe.shell import ModuleError, job_environment
 
@@ -26,7 +26,7 @@ def trial_compile(
 ) -> Finding | None:
     """`needs` are the headers, libraries and archs. Only a success is remembered."""
     request = json.dumps({"tools": asdict(tools), **needs})
-    searched = [os.environ.get(name) for names in SEARCH_VARIABLES.values() for name in names]
+    searched = [os.environ.get(name) for name in SEARCH_PATHS if name not in ("PATH", "LD_LIBRARY_PATH")]
     cache = Cache(home.cache)
     key = [request, stack.model_dump(), os.path.realpath(env.python), env.abi, env.libstdcxx, searched]
     if cache.get("trials", key, max_age=7 * 86400):

@@ -23,7 +23,6 @@ from orchestrator.planning.devices import planned_devices
 from orchestrator.planning.toolchain import Needs, needs_of
 from orchestrator.probe.env import probe_torch_gpus
 from orchestrator.probe.probes import Probes
-from orchestrator.toolchains.compilers import OwnCcache
 from orchestrator.toolchains.selection import Option, Selection, folders_holding, tools_of
 
 
@@ -125,7 +124,6 @@ class Toolchains:
             "library_dirs": folders_holding(libraries, tools.library_dirs),
             "has_driver_stub": any(os.path.exists(f"{each}/stubs/libcuda.so") for each in tools.library_dirs),
             "stub_dirs": option.facts.stub_dirs,
-            "ccache": option.facts.ccache or str(OwnCcache(self._probes.home_at(self._site)).program),
         }
         return self._facts.model_copy(update=of_the_toolchain)
 
@@ -133,11 +131,14 @@ class Toolchains:
         self, project: Project, tool_names: Sequence[str], needs: Sequence[Incoming], option: Option | None
     ) -> Surroundings:
         """Return what the project's build would find if it started now."""
-        env, stack, folders, compiler = self._env, None, [], None
+        env, stack, compiler = self._env, None, None
+        folders, compilers, declared = [], [], list(project.declared_variables)
         if option:
             stack = option.toolchain.stack
             tools = tools_of(option.toolchain, env, project.uses_torch)
             folders = [*tools.include_dirs, *tools.library_dirs]
+            compilers = [tools.nvcc, tools.cc, tools.cxx]
+            declared += option.toolchain.flags
             if self._site.scheduler == "local":
                 compiler = tools.cxx
         return Surroundings(
@@ -146,8 +147,11 @@ class Toolchains:
             python_path=env.path,
             torch=env.torch_identity,
             history=project.source.history,
+            cache_folder=self._facts.ccache_dir,
+            compilers=compilers,
             toolchain_folders=folders,
-            declared_variables=project.declared_variables,
+            declared_variables=declared,
+            linked=list(project.source.linked),
             overlay_names=tool_names,
             incoming={node.name: wheel_of(node) for node in needs},
             compiler=compiler,

@@ -45,7 +45,6 @@ def job_spec(plan: Plan, folder: Path, scheduler: Scheduler) -> Spec:
         packages=[_package(plan, node, numbers) for node in nodes],
         memory_per_compile=size_of(plan.graph.to_compile).memory_per_compile,
         memory=compiling.memory if compiling else None,
-        ccache=plan.ccache,
         ccache_dir=plan.ccache_dir,
         ccache_size=plan.site.storage.compiler_cache_size,
         check_on_gpu=plan.check_on_gpu,
@@ -161,7 +160,6 @@ def _build(plan: Plan, node: FromSource, numbers: dict[str, int]) -> BuildSpec:
     cmake_keep = {}
     if recipe.cmake:
         cmake_keep = {name: list(patterns) for name, patterns in recipe.cmake.keep.items()}
-    variables = {**_stack(plan).env, **recipe.env}
     return BuildSpec(
         entry=node.entry,
         compile=isinstance(node, SourceBuild) and project.compiles,
@@ -182,7 +180,6 @@ def _build(plan: Plan, node: FromSource, numbers: dict[str, int]) -> BuildSpec:
         config_settings=config_settings,
         declared_variables=project.declared_variables,
         secret_variables=_secret_variables(project),
-        nvcc_settings={name: value for name, value in variables.items() if name.startswith("NVCC_")},
         overlay=node.overlay if isinstance(node, SourceBuild) else None,
         overlay_names=[tool.name for tool in node.tools],
         needs=sorted(numbers[name] for name in plan.graph.build_needs(node)),

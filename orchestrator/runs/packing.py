@@ -50,5 +50,5 @@ def _modules() -> dict[str, Path]:
         str(Path(place, path.relative_to(folder))): path
         for folder, place in folders.items()
         for path in sorted(folder.rglob("*"))
-        if path.suffix in (".py", ".yaml")
+        if path.suffix in (".py", ".yaml", ".c")
     }

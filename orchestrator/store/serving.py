@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Callable, NamedTuple
 
 from orchestrator.model.project import Project
-from orchestrator.payload.records import inputs
+from orchestrator.payload.records import comparison
 from orchestrator.payload.records.entry import Entry, entries_in
 from orchestrator.payload.records.inputs import Key
 from orchestrator.payload.records.serving import Demand, changed_inputs, objections
@@ -72,7 +72,7 @@ def find_before_edit(store: Store, project: Project, demand_for: DemandFor) -> E
     if not (project.editable and project.editable.outline):
         return None
     for entry in entries_in(store.folder / store_name(project)):
-        if entry.record.outline == project.editable.outline and entry.key.parts["gcc"] != "none":
+        if entry.record.outline == project.editable.outline and entry.key.compiles:
             if changed_inputs(entry, demand_for(entry)):
                 return None
             return entry
@@ -85,9 +85,9 @@ def changes_since(built: Key, entry: Entry | None, demand: Demand) -> Changes:
     observed = entry.observed() if entry else None
     if observed is None:
         return Changes(of_key, [], [])
-    lasting, variables = inputs.apart_from_the_shell(observed, demand.now)
+    lasting, variables = comparison.apart_from_the_shell(observed, demand.now)
     others = []
-    for reason in inputs.differences(lasting, demand.now):
+    for reason in comparison.differences(lasting, demand.now):
         is_said_by_key = of_key and reason.startswith(("torch", "the git"))
         if not is_said_by_key:
             others.append(reason)

@@ -1,4 +1,4 @@
-"""A CUDA toolkit, GCC and ccache of hpcbuild's own, for when the site has none that suits."""
+"""A CUDA toolkit and GCC of hpcbuild's own, for when the site has none that suits."""
 
 from __future__ import annotations
 
@@ -155,23 +155,3 @@ class OwnCompiler:
         header = self.folder / f"{_CPU}-conda-linux-gnu/sysroot/usr/include/crypt.h"
         if not header.exists():
             shutil.copyfile(self.folder / "include/crypt.h", header)
-
-
-@dataclass(frozen=True)
-class OwnCcache:
-    home: Home
-
-    @property
-    def folder(self) -> Path:
-        return tool_folder(self.home, f"ccache-{_CPU}")
-
-    @property
-    def program(self) -> Path:
-        return self.folder / "bin/ccache"
-
-    @property
-    def announcement(self) -> str:
-        return f"ccache from conda-forge, about 60 MiB, into {self.folder}"
-
-    def fetch(self, network: Network) -> None:
-        provide(self.folder, lambda: create_prefix(self.home, network, self.folder, ["ccache>=4.4"]))

@@ -88,11 +88,6 @@ def conda() -> Path:
     return conda_prefix("conda", "conda")
 
 
-def conda_ccache() -> Path:
-    """A conda prefix with the ccache that hpcbuild fetches."""
-    return conda_prefix("conda-ccache", "ccache>=4.4")
-
-
 def conda_tiny_cuda_nn() -> Path:
     """A conda prefix that holds the real tiny-cuda-nn and nothing else, not even a Python."""
     return conda_prefix("conda-tiny-cuda-nn", "--no-deps", "tiny-cuda-nn")

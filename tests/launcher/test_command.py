@@ -123,21 +123,6 @@ def test_torch_is_found_behind_a_header(tmp_path):
     assert includes.torch_headers(settings, command) == ["ATen/ATen.h"]
 
 
-@pytest.mark.parametrize(
-    ("given", "plain"),
-    [
-        ("-isystem=/a=b -I=/c,/d -include=e.h", "-isystem /a=b -I /c,/d -include e.h"),
-        ("--system-include=/a --include-path /c --pre-include=e.h", "-isystem /a -I /c -include e.h"),
-        (
-            "-I/a=b -isystem /c -Xcompiler -I=/sysroot/d -DX=1",
-            "-I/a=b -isystem /c -Xcompiler -I=/sysroot/d -DX=1",
-        ),
-    ],
-)
-def test_the_include_options_of_nvcc_are_spelled_as_ccache_knows_them(given, plain):
-    assert flags.with_plain_includes(parsed(f"nvcc {given}")).words == plain.split()
-
-
 def test_relative_includes(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "inc").mkdir()

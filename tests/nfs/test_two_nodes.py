@@ -97,7 +97,7 @@ def test_a_node_that_has_looked_in_vain_finds_a_new_entry_at_once_and_can_prune_
     folder = shared / "demo/1-abc"
     assert b(entry.Entry.read, folder) is None and not b(entry.entries_in, folder.parent)
     record = entry.Provenance("key", {}, [], cmake=False, run="1")
-    a(entry.publish, folder, two_versions(tmp_path)[0], record, Observed("salt"))
+    a(entry.publish, folder, two_versions(tmp_path)[0], record, Observed())
     (found,) = b(entry.entries_in, folder.parent)
     assert b(found.is_whole) and a(found.is_whole)
     assert b(Store(shared).prune, 0, []) == [found]

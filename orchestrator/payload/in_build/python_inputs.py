@@ -1,27 +1,25 @@
-"""Noting the variables, modules, files and programs that a build's Python code uses.
+"""Noting the variables and modules that a build's Python code uses, which the watcher cannot see.
 
 This runs inside every Python that the build starts.
 """
 
 from __future__ import annotations
 
+import _thread
 import builtins
 import functools
 import importlib
 import importlib.util
-import io
 import os
-import pathlib
-import re
-import shutil
-import subprocess
 import sys
 from types import FrameType
-from typing import Any, Callable, Iterator
+from typing import Any, Callable
 
+from ..base import watcher_calls
 from ..records import events
-from ..records.inputs import SYSTEM_FOLDERS, is_below
+from ..records.places import is_below
 from ..records.settings import Settings
+from ..records.variables import ALL
 from .downloads import Downloads
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
@@ -29,37 +27,27 @@ _OWN_FOLDER = os.path.dirname(os.path.dirname(__file__))
 # Their own versions stand for whatever they import.
 _SELF_CONTAINED = {"torch", "pip", "setuptools", "pkg_resources", "distutils", "_distutils_hack", "wheel"}
 # Modules that only pass a question on from their caller.
-_RELAYS = {"os", "collections.abc", "_collections_abc", "posixpath", "collections", "string"}
-_NOT_INPUTS = (*SYSTEM_FOLDERS, "/proc", "/sys", "/dev", "/etc", "/run")
-# The key covers the compilers. The others drive a build without deciding its result.
-_DRIVERS = re.compile(r"nvcc|g?cc|[gc]\+\+|ninja|cmake|git|ccache|which|python[\d.]*|pip[\d.]*")
-_READS_SCRIPTS = re.compile(r"c?make|gmake|(ba|da|z)?sh|configure|.*\.sh")
-_SCRIPT_FILE = re.compile(r"(GNU)?[Mm]akefile.*|CMakeLists\.txt|configure|.*\.(mk|sh|cmake)")
-_SHELL_VARIABLE = re.compile(r"(?:\$[({]?|\bifn?def[ \t]+)([A-Za-z_]\w*)")
-_CMAKE_VARIABLE = re.compile(r"ENV\{(\w+)\}")
-_READ_BY_CMAKE = ("CMAKE_PREFIX_PATH", "CMAKE_BUILD_TYPE", "CMAKE_TOOLCHAIN_FILE", "PKG_CONFIG_PATH")
-
-
-def variables_in_scripts(tree: str, cmake_only: bool = False) -> set[str]:
-    """Return the variables that the tree's make, cmake and shell files name.
-
-    make and shells copy all variables when they start, so watching them would tell nothing.
-    """
-    names: set[str] = set()
-    for folder, folders, file_names in os.walk(tree):
-        folders[:] = [name for name in folders if name != ".git"]
-        for name in filter(_SCRIPT_FILE.fullmatch, file_names):
-            path = pathlib.Path(folder, name)
-            text = path.read_text("utf-8", "replace") if path.is_file() else ""
-            if name.endswith((".txt", ".cmake")):
-                names.update(_CMAKE_VARIABLE.findall(text), _READ_BY_CMAKE)
-            elif not cmake_only:
-                names.update(_SHELL_VARIABLE.findall(text))
-    return names
+_RELAYS = {
+    "os",
+    "collections.abc",
+    "_collections_abc",
+    "posixpath",
+    "collections",
+    "string",
+    "getpass",
+    "copy",
+}
+# They go through all variables only to hand them to a program.
+_STARTERS = {"subprocess", "multiprocessing"}
+_LISTERS = {"os", "glob", "pathlib", "shutil"}
 
 
 def _top(module: str) -> str:
     return module.partition(".")[0]
+
+
+def _module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
 
 
 def _file_of(frame: FrameType) -> str:
@@ -68,43 +56,33 @@ def _file_of(frame: FrameType) -> str:
     return os.path.abspath(path) if isinstance(path, str) else ""
 
 
+def _is_build_tool(frame: FrameType) -> bool:
+    module = _module_of(frame)
+    return _top(module) in ("setuptools", "distutils", "wheel") or module.endswith("cpp_extension")
+
+
 def _is_standard(path: str) -> bool:
     return is_below(path, [_STANDARD_LIBRARY]) and "-packages/" not in path
 
 
-class Watcher:
+class PythonInputs:
     def __init__(self, settings: Settings, after_import: Callable[[str], None]) -> None:
         self._settings = settings
         self._after_import = after_import
         self._noted: set[tuple[str, str]] = set()
         self._indirect = set(_SELF_CONTAINED)
-        self._scripts_are_read = False
         self._copying_at = (0, 0)
         self._depth_in_self_contained = 0
-        self._not_inputs = [
-            *_NOT_INPUTS,
-            *settings.toolchain_folders,
-            os.path.dirname(settings.work),
-            os.path.dirname(settings.log),
-            os.path.realpath(_STANDARD_LIBRARY),
-            *filter(None, [getattr(sys, "pycache_prefix", None)]),
-        ]
+        self._module_files: set[str] = set()
+        self._importing_threads: set[int] = set()
 
     def start(self) -> None:
         self._watch_variables()
         self._watch_imports()
-        self._watch(shutil, "which", self._on_which)
-        self._watch(subprocess.Popen, "__init__", self._on_popen)
-        self._watch(os, "system", self._on_command)
         Downloads(self._settings).watch()
-        for name in ("exists", "isfile", "isdir"):
-            self._watch(os.path, name, self._on_test)
-        for name in ("exists", "is_file", "is_dir"):
-            self._watch(pathlib.Path, name, self._on_test)
         if hasattr(sys, "addaudithook"):
             sys.addaudithook(self._on_audit)
-        else:
-            self._watch_open_without_audit_hooks()
+        watcher_calls.tell_watcher(watcher_calls.IS_PYTHON)
 
     def _note(self, kind: str, value: object) -> None:
         if (kind, repr(value)) not in self._noted:
@@ -123,7 +101,7 @@ class Watcher:
 
     def _is_direct(self, frame: FrameType | None) -> bool:
         """Return whether `frame` is the package's own code, or that of a helper which it imported."""
-        return frame is not None and _top(str(frame.f_globals.get("__name__"))) not in self._indirect
+        return frame is not None and _top(_module_of(frame)) not in self._indirect
 
     def _watch(self, owner: Any, name: str, before: Callable[..., None]) -> None:
         """Call `before` with the arguments of each call of `owner.name`."""
@@ -139,27 +117,22 @@ class Watcher:
     # Variables
 
     def _watch_variables(self) -> None:
-        watcher = self
-
         class WatchedCopy(dict):  # type: ignore[type-arg]
-            def __getitem__(self, name: str) -> Any:
-                watcher._on_variable(self, name)
-                return super().__getitem__(name)
-
-            def __contains__(self, name: object) -> bool:
-                watcher._on_variable(self, name)
-                return super().__contains__(name)
-
-            def get(self, name: str, default: Any = None) -> Any:
-                watcher._on_variable(self, name)
-                return super().get(name, default)
+            def copy(self) -> Any:
+                return WatchedCopy(dict.items(self))
 
             def __reduce__(self) -> Any:
                 return dict, (dict(self.items()),)
 
+        for method in ("__getitem__", "__contains__", "get", "pop", "setdefault"):
+            self._watch(WatchedCopy, method, self._on_variable)
+        for method in ("__iter__", "keys", "values", "items", "__or__", "__ror__", "__repr__"):
+            if hasattr(dict, method):
+                self._watch(WatchedCopy, method, self._on_all_variables)
         kind: Any = type(os.environ)
         self._watch(kind, "__getitem__", self._on_variable)
         self._watch(kind, "__iter__", self._on_all_variables)
+        self._watch(kind, "__repr__", self._on_all_variables)
         kind.copy = lambda variables: WatchedCopy(
             (variables.decodekey(name), variables.decodevalue(value))
             for name, value in variables._data.items()
@@ -170,26 +143,27 @@ class Watcher:
         frame = self._caller(lambda frame: frame.f_globals.get("__name__") in _RELAYS)
         return None if frame is None or _is_standard(_file_of(frame)) else frame
 
-    def _on_variable(self, _: object, name: object) -> None:
+    def _on_variable(self, _: object, name: object, *__: object) -> None:
         frame = self._reader()
         if frame is None or not isinstance(name, (str, bytes)):
             return
-        module = str(frame.f_globals.get("__name__"))
-        is_build_tool = _top(module) in ("setuptools", "distutils", "wheel") or module.endswith(
-            "cpp_extension"
-        )
         # Tools go through all variables to start a program, which reads none of them.
-        is_copying = self._copying_at == (id(frame), frame.f_lineno)
-        if not is_copying and (is_build_tool or self._is_direct(frame)):
+        if self._copying_at == (id(frame), frame.f_lineno):
+            return
+        if _is_build_tool(frame):
+            if name != "HOME":  # The watcher sees what they read there.
+                self._note("variable", os.fsdecode(name))
+        elif self._is_direct(frame):
             self._note("variable", os.fsdecode(name))
 
-    def _on_all_variables(self, _: object) -> None:
-        frame = self._reader()
-        if frame is None:
+    def _on_all_variables(self, *_: object) -> None:
+        frame = self._caller(lambda frame: _module_of(frame) in _RELAYS)
+        if frame is None or _top(_module_of(frame)) in _STARTERS:
             return
         self._copying_at = (id(frame), frame.f_lineno)
-        if self._is_own(frame):
-            self._note("all-variables", True)
+        asker = self._asker()
+        if asker and self._is_direct(asker) and not _is_build_tool(asker):
+            self._note("variable", ALL)
 
     # Modules
 
@@ -225,11 +199,24 @@ class Watcher:
         step = int(top in _SELF_CONTAINED or importer in _SELF_CONTAINED)
         self._depth_in_self_contained += step
         try:
-            return load()
+            return self._load_apart(load) if top in _SELF_CONTAINED and name not in sys.modules else load()
         finally:
             self._depth_in_self_contained -= step
             if top and not is_indirect:
                 self._on_module(top, importer)
+
+    def _load_apart(self, load: Callable[[], Any]) -> Any:
+        """Import torch or a build tool. What they try meanwhile, such as NumPy and the driver, is no input."""
+        thread = _thread.get_ident()
+        if thread in self._importing_threads:
+            return load()
+        self._importing_threads.add(thread)
+        watcher_calls.tell_watcher(watcher_calls.ENTER_IMPORT)
+        try:
+            return load()
+        finally:
+            watcher_calls.tell_watcher(watcher_calls.LEAVE_IMPORT)
+            self._importing_threads.remove(thread)
 
     def _on_module(self, top: str, importer: str) -> None:
         module = sys.modules.get(top)
@@ -245,7 +232,8 @@ class Watcher:
             self._indirect.discard(top)
         places = [getattr(module, "__file__", None), *getattr(module, "__path__", [])]
         place = next(filter(None, places), None)
-        if place:
+        if place and place not in self._module_files:
+            self._module_files.add(place)
             self._note("module", [top, os.path.realpath(place)])
         self._after_import(top)
 
@@ -263,101 +251,23 @@ class Watcher:
         if self._is_direct(self._asker()):
             self._note("distribution", distribution_name)
 
-    # Files and programs
-
-    def _outside(self, path: object) -> str | None:
-        """Return the real path, unless it is part of the source, the toolchain or the system."""
-        if not isinstance(path, (str, bytes, os.PathLike)):
-            return None
-        try:
-            real = os.path.realpath(os.fsdecode(path))
-        except (OSError, ValueError):
-            return None
-        return None if is_below(real, [*self._not_inputs, *self._settings.import_folders]) else real
-
     def _on_audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR):
-            self._on_read(arguments[0])
-        elif event in ("os.listdir", "os.scandir") and not sys._getframe(1).f_code.co_name.startswith(
-            "_fill"
-        ):
-            self._on_listing(arguments[0])
-
-    def _watch_open_without_audit_hooks(self) -> None:
-        original = io.open
-
-        def watched(file: Any, mode: str = "r", *arguments: Any, **options: Any) -> Any:
-            if "r" in mode:
-                self._on_read(file)
-            return original(file, mode, *arguments, **options)
-
-        # Unlike a function, a partial does not become a method in a class that keeps it.
-        builtins.open = io.open = functools.partial(watched)
-
-    def _on_read(self, file: object) -> None:
-        path = self._outside(file)
-        frame = self._asker() if path else None
-        if path is None or frame is None or _top(str(frame.f_globals.get("__name__"))) in ("torch", "pip"):
+        """Note the listings of the source and of site-packages that are no search for a module."""
+        if event not in ("os.listdir", "os.scandir") or isinstance(arguments[0], int):
             return
-        if "/__pycache__/" in path:
-            path = re.sub(r"/__pycache__/([^.]*)\..*", r"/\1.py", path)
-        self._note("file", path)
-
-    def _on_listing(self, folder: object) -> None:
-        path = self._outside(folder)
-        if path and (
-            self._is_own(self._asker()) or is_below(os.path.abspath(str(folder)), [self._settings.work])
-        ):
-            self._note("file", path)
+        caller = self._caller(lambda frame: _top(_module_of(frame)) in _LISTERS)
+        if caller is None or not _file_of(caller) or _is_standard(_file_of(caller)):
+            return
+        folder = os.path.realpath(os.fsdecode(arguments[0] or "."))
+        if folder in self._settings.python_path:
+            is_input = self._is_own(caller)
+        else:  # setuptools lists the top of the source to look for packages and licences.
+            is_input = folder != os.getcwd() if _is_build_tool(caller) else self._is_direct(caller)
+        if is_input:
+            self._note("listed", folder)
 
     def _is_own(self, frame: FrameType | None) -> bool:
         return frame is not None and is_below(_file_of(frame), [self._settings.work])
-
-    def _on_test(self, path: object, **_: object) -> None:
-        caller = self._caller(lambda frame: _top(str(frame.f_globals.get("__name__"))) == "pathlib")
-        real = self._outside(path) if self._is_own(caller) else None
-        if real:
-            self._note("path-tested", [real, os.access(real, os.F_OK)])
-
-    def _on_which(self, cmd: object, *_: object, **__: object) -> None:
-        if isinstance(cmd, str) and self._is_own(self._asker()):
-            self._on_program(cmd)
-
-    def _on_popen(self, _: object, args: Any, *__: object, **___: object) -> None:
-        self._on_command(args)
-
-    def _on_command(self, command: Any) -> None:
-        if not self._is_direct(self._asker()):
-            return
-        if isinstance(command, (str, bytes, os.PathLike)):
-            words = os.fsdecode(command).split()
-        elif isinstance(command, (list, tuple)):
-            words = [str(word) for word in command]
-        else:
-            return
-        for name in _SHELL_VARIABLE.findall(" ".join(words)):
-            self._note("variable", name)
-        for word in words[:1]:
-            self._on_program(word)
-        for path in self._files_among(words):
-            self._note("file", path)
-        if not self._scripts_are_read and any(
-            _READS_SCRIPTS.fullmatch(os.path.basename(word)) for word in words
-        ):
-            self._scripts_are_read = True
-            events.note(
-                self._settings.log, "variable", *variables_in_scripts(f"{self._settings.work}/source")
-            )
-
-    def _files_among(self, words: list[str]) -> Iterator[str]:
-        for word in words:
-            path = self._outside(word) if "/" in word and word != sys.executable else None
-            if path and os.path.isfile(path) and not _DRIVERS.fullmatch(os.path.basename(word)):
-                yield path
-
-    def _on_program(self, name: str) -> None:
-        if re.fullmatch(r"[\w.+-]+", name) and not _DRIVERS.fullmatch(name):
-            self._note("program", name)
 
 
 def _is_standard_module(name: str) -> bool:

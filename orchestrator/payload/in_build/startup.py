@@ -39,7 +39,7 @@ def start(work: str) -> None:
             fixed_paths.restore_cuda_home(settings)
             planned_gpus.accept_any_arch_list(targets)
 
-    python_inputs.Watcher(settings, after_import).start()
+    python_inputs.PythonInputs(settings, after_import).start()
     if settings.nvcc:
         fixed_paths.redirect_nvcc(settings)
 

@@ -10,7 +10,7 @@ import time
 from typing import NamedTuple
 
 from ..records.settings import Settings
-from . import architectures, compiler_inputs, flags, slots
+from . import architectures, cache, slots
 from .command import CompilerCommand
 from .shortcuts import ways
 from .shortcuts.ways import Shortcuts
@@ -33,7 +33,6 @@ class Compilation(NamedTuple):
 
     settings: Settings
     source: str
-    uses_torch: bool
     shortcuts: Shortcuts | None
     threads: int
 
@@ -46,51 +45,24 @@ class Compilation(NamedTuple):
                 shortcuts.as_variables(), PATH=f"{settings.work}/bin:{os.environ.get('PATH', '')}"
             )
         elif self.threads > 1 and architectures.parallel_passes(command) > 1:
-            # In a variable, so that ccache sees the same command whatever the count.
+            # In a variable, so that the cache sees the same command whatever the count.
             variables["NVCC_APPEND_FLAGS"] = (
                 f"{os.environ.get('NVCC_APPEND_FLAGS', '')} --threads {self.threads}"
             )
-        prefix = [ways.PROGRAM] if shortcuts else []
-        if settings.ccache:
-            status, errors, cache = self._through_cache(prefix, command, variables, afresh)
-        else:
-            (status, errors), cache = run([*prefix, *command.argv], variables), "uncached"
-        headers = compiler_inputs.read_dependency_list(str(command.value("-MF")))
-        # ccache checks the headers that were read last time, and misses a new one that shadows them.
-        if cache == "hit" and not self._includes_just(command, headers):
-            return self.run(command, True, as_written)
-        return Attempt(command, status, errors, cache, headers, shortcuts)
-
-    def _includes_just(self, command: CompilerCommand, headers: set[str] | None) -> bool:
-        return _same_files(headers, headers_now(self.settings, command, self.source))
-
-    def _through_cache(
-        self, prefix: list[str], command: CompilerCommand, variables: dict[str, str], afresh: bool
-    ) -> tuple[int, bytes, str]:
-        """Compile, and return the exit status and the errors with `hit`, `miss` or `uncached`."""
-        settings, statistics = self.settings, scratch(self.settings, "stats")
-        variables = {name: value for name, value in variables.items() if not name.startswith("CCACHE_")}
-        variables.update(settings.ccache_settings, CCACHE_STATSLOG=statistics)
-        variables["CCACHE_COMPILERCHECK"] = f"string:{self._identity(command)}"
-        if prefix:
-            variables["CCACHE_PREFIX"] = prefix[0]
-        if afresh:
-            variables["CCACHE_RECACHE"] = "1"
-        status, errors = run([str(settings.ccache), *command.argv], variables)
-        try:
-            with open(statistics, errors="replace") as stream:
-                counters = stream.read().splitlines()
-            os.unlink(statistics)
-        except OSError:
-            counters = []
-        if "direct_cache_hit" in counters:
-            return status, errors, "hit"
-        return status, errors, "miss" if afresh or "cache_miss" in counters else "uncached"
+        argv = [ways.PROGRAM, *command.argv] if shortcuts else command.argv
+        cached = cache.CachedCompile(settings, command, self._identity(command))
+        if not (afresh or settings.force):
+            hit = cached.restore()
+            if hit:
+                return Attempt(command, 0, hit.errors, "hit", hit.files_read, shortcuts)
+        result = cached.compile(argv, variables)
+        outcome = "miss" if result.is_kept else "uncached"
+        return Attempt(command, result.status, result.errors, outcome, result.files_read, shortcuts)
 
     def _identity(self, command: CompilerCommand) -> str:
-        """Return what decides an object besides its command and its headers."""
+        """Return what decides an object besides its command, and the files and variables that it reads."""
         settings = self.settings
-        identity = settings.toolchain_identity + (settings.torch_identity if self.uses_torch else "")
+        identity = settings.toolchain_identity
         if command.is_native:
             asked = [settings.cxx, "-march=native", "-E", "-dM", "-x", "c", os.devnull]
             identity += "".join(
@@ -121,24 +93,6 @@ def cost_so_far() -> tuple[float, int]:
     return round(usage.ru_utime + usage.ru_stime, 1), usage.ru_maxrss // 1024
 
 
-def run(command: list[str], variables: dict[str, str] | None = None) -> tuple[int, bytes]:
-    done = subprocess.run(command, env=variables, stderr=subprocess.PIPE)
+def run(command: list[str]) -> tuple[int, bytes]:
+    done = subprocess.run(command, stderr=subprocess.PIPE)
     return done.returncode, done.stderr
-
-
-def scratch(settings: Settings, suffix: str) -> str:
-    return os.path.join(settings.work, "tmp", f"compile-{os.getpid()}.{suffix}")
-
-
-def headers_now(settings: Settings, command: CompilerCommand, source: str) -> set[str] | None:
-    """Ask the preprocessor which files `source` includes."""
-    listing = scratch(settings, "now.d")
-    asking = flags.on_source_alone(command, source).adding("-M", "-o", listing)
-    asked = subprocess.run(asking.argv, capture_output=True)
-    return compiler_inputs.read_dependency_list(listing) if asked.returncode == 0 else None
-
-
-def _same_files(these: set[str] | None, those: set[str] | None) -> bool:
-    if these is None or those is None:
-        return False
-    return set(map(os.path.realpath, these - those)) == set(map(os.path.realpath, those - these))

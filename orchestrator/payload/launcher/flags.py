@@ -21,15 +21,11 @@ def on_source_alone(command: CompilerCommand, source: str) -> CompilerCommand:
     return alone.adding(source)
 
 
-def listing_dependencies(command: CompilerCommand, fallback: str) -> CompilerCommand:
-    """Have the compiler list all the file's headers, for ccache and for the record of the build's inputs."""
-    listing = command.value("-MF")
-    if not command.has("-MD", "-MMD"):
-        listing = fallback
-    elif listing is None:
-        listing = os.path.splitext(command.output or fallback)[0] + ".d"
-    # Torch before 2.11 passes the long spellings, which ccache does not know.
-    return command.without("-MD", "-MMD", "-MF").adding("-MD", "-MF", listing)
+def naming_dependency_list(command: CompilerCommand) -> CompilerCommand:
+    """Name the list of headers that the command writes, so that it lands there whichever way a file is compiled."""
+    if command.has("-MD", "-MMD") and not command.has("-MF") and command.output:
+        return command.adding("-MF", os.path.splitext(command.output)[0] + ".d")
+    return command
 
 
 def with_absolute_includes(command: CompilerCommand) -> CompilerCommand:
@@ -41,20 +37,6 @@ def with_absolute_includes(command: CompilerCommand) -> CompilerCommand:
         elif argument.name == "-Xcompiler" and " " not in argument.value:
             for_host = with_absolute_includes(CompilerCommand.parse("g++", ["g++", argument.value]))
             argument = argument.with_value(" ".join(for_host.words))
-        arguments.append(argument)
-    return command.with_arguments(arguments)
-
-
-def with_plain_includes(command: CompilerCommand) -> CompilerCommand:
-    """Spell nvcc's `-isystem=x` and the like as `-isystem x`.
-
-    In the other spellings ccache does not see a path, and would take each job's work folder for a new command.
-    """
-    arguments = []
-    for argument in command.arguments:
-        name, value, words = argument
-        if name in ("-I", "-isystem", "-include") and words != (name + value,):
-            argument = Argument(name, value, (name, value))
         arguments.append(argument)
     return command.with_arguments(arguments)
 

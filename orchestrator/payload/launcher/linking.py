@@ -6,10 +6,12 @@ import os
 import re
 import subprocess
 
-from ..records.inputs import SYSTEM_FOLDERS, is_below
+from ..records.lookups import folders_in
+from ..records.places import is_below
 from ..records.settings import Settings
-from . import compiler_inputs
 from .command import CompilerCommand
+
+_LOADER_FOLDERS = ("/usr/lib", "/usr/lib64", "/lib", "/lib64")
 
 
 def binutil(cxx: str, name: str) -> str:
@@ -37,18 +39,31 @@ def naming_the_launcher(settings: Settings, steps: bytes) -> bytes:
     return steps.replace(os.fsencode(real), os.fsencode(launcher))
 
 
+def _linked_libraries(command: CompilerCommand) -> list[str]:
+    """Return the real path of each `-l` library that is not in the linker's own folders."""
+    folders = [*command.listed("-L"), *folders_in(os.environ, "LIBRARY_PATH")]
+    found = []
+    for library in command.listed("-l"):
+        names = [library[1:]] if library.startswith(":") else [f"lib{library}.so", f"lib{library}.a"]
+        places = (os.path.join(folder, name) for folder in folders for name in names)
+        place = next(filter(os.path.isfile, places), None)
+        if place:
+            found.append(os.path.realpath(place))
+    return found
+
+
 def library_folders(settings: Settings, command: CompilerCommand) -> list[str]:
     """Return the folders of the linked shared libraries that the loader would not search by itself."""
     given = [os.path.realpath(path) for path in command.linker_inputs]
     staged = os.path.join(settings.work, "staged")
     folders = []
-    for library in [*compiler_inputs.linked_libraries(command), *given]:
+    for library in [*_linked_libraries(command), *given]:
         folder = os.path.dirname(library)
         is_driver = os.path.basename(folder) == "stubs" or "/libcuda.so" in library
         is_temporary = is_below(folder, [os.path.dirname(settings.work)]) and not is_below(folder, [staged])
         if ".so" in os.path.basename(library) and not (is_driver or is_temporary):
             folders.append(folder)
-    return [folder for folder in dict.fromkeys(folders) if not is_below(folder, SYSTEM_FOLDERS)]
+    return [folder for folder in dict.fromkeys(folders) if not is_below(folder, _LOADER_FOLDERS)]
 
 
 def search_path(settings: Settings, folders: list[str], output: str) -> list[str]:

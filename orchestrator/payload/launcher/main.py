@@ -1,4 +1,4 @@
-"""Stands between build systems and compilers: limits and caches compiles, mends flags, and notes inputs."""
+"""Stands between build systems and compilers: limits and caches compiles, and mends flags."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from typing import Callable
 from ..base import fatbin, files
 from ..records import events
 from ..records.fixes import Fix
-from ..records.inputs import is_below
+from ..records.places import is_below
 from ..records.settings import ABORT, Settings
+from ..watch import fast_calls
 from . import (
     arch_branches,
     architectures,
-    compiler_inputs,
     compiling,
     flags,
     includes,
@@ -57,12 +57,13 @@ def main(arguments: list[str]) -> int:
         return 1
     if command.is_native:
         events.note(settings.log, "native", True)
-    if command.not_understood:
-        status = _run_as_written(settings, command)
-    elif command.source:
-        status = _compile(settings, command, command.source)
-    else:
-        status = _link(settings, command)
+    with fast_calls.preloaded(settings):
+        if command.not_understood:
+            status = _run_as_written(settings, command)
+        elif command.source:
+            status = _compile(settings, command, command.source)
+        else:
+            status = _link(settings, command)
     if status < 0:
         print(f"{command.program}: Killed by signal {-status}", file=sys.stderr)
         return 128 - status
@@ -71,13 +72,12 @@ def main(arguments: list[str]) -> int:
 
 def _run_as_written(settings: Settings, command: CompilerCommand) -> int:
     """Run a command that is not understood: with no change, no fix, no shortcut and no cache."""
-    events.note(settings.log, "not-understood", command.not_understood)
     with slots.one_of(settings.slot_name, settings.slots):
         attempt = Attempt(command, *compiling.run(command.argv))
     _conclude(settings, attempt)
     if attempt.status:
         return attempt.status
-    _note_inputs_and_output(settings, command)
+    _note_output(settings, command)
     for source in command.sources:
         if fixing.is_of_the_package(settings, source):
             print(f"hpcbuild: {source} is compiled as written: {command.not_understood} is not understood")
@@ -104,16 +104,11 @@ def _link(settings: Settings, command: CompilerCommand) -> int:
     attempt = _for_planned_gpus(settings, command, run)
     _conclude(settings, attempt)
     if attempt.status == 0:
-        _note_inputs_and_output(settings, attempt.command)
+        _note_output(settings, attempt.command)
     return attempt.status
 
 
-def _note_inputs_and_output(settings: Settings, command: CompilerCommand) -> None:
-    if command.is_link:
-        compiler_inputs.note_libraries(settings, command)
-    for source in command.sources:
-        headers = compiling.headers_now(settings, command, source)
-        compiler_inputs.note_headers(settings, command, headers or set())
+def _note_output(settings: Settings, command: CompilerCommand) -> None:
     output = command.output
     if output and os.path.isfile(output):
         events.note(settings.log, "linked", [os.path.basename(output), fatbin.checksum(Path(output))])
@@ -124,7 +119,7 @@ def _compile(settings: Settings, command: CompilerCommand, source: str) -> int:
     if is_own:
         _remember_command(settings, command)
     command, uses_torch = _mended(settings, command)
-    command = flags.listing_dependencies(command, compiling.scratch(settings, "d"))
+    command = flags.naming_dependency_list(command)
     may_shorten = is_own and ways.allows_shortcuts(settings, command, source)
     with slots.one_of(settings.slot_name, settings.slots, order.rank(settings, source)) as held:
         threads = compiling.take_threads(held, settings, command, may_shorten) if command.is_nvcc else 1
@@ -132,11 +127,10 @@ def _compile(settings: Settings, command: CompilerCommand, source: str) -> int:
             print(f"hpcbuild: {source} is skipped, since another part of the build has stopped")
             return 1
         shortcuts = ways.choose(command, uses_torch, threads) if may_shorten else None
-        compilation = Compilation(settings, source, uses_torch, shortcuts, threads)
+        compilation = Compilation(settings, source, shortcuts, threads)
         attempt = _for_planned_gpus(settings, command, compilation.run)
     _conclude(settings, attempt)
     if attempt.status == 0:
-        compiler_inputs.note_headers(settings, attempt.command, attempt.headers or set())
         events.report(f"compiled {attempt.cache} {os.path.basename(source)}")
         if is_own:
             _note_way(compilation, attempt)
@@ -216,7 +210,7 @@ def _with_fixes(settings: Settings, command: CompilerCommand, run: _Runner) -> A
         edits_before = len(fixing.edited_files(settings))
         attempt = run(command, afresh, as_written)
         if attempt.status == 0:
-            # If a header changed meanwhile, ccache may have filed the old code under the new text.
+            # If a header was fixed meanwhile, this object must get the new text like the others.
             edited = fixing.edited_files(settings)[edits_before:]
             afresh = bool(edited) and any(os.path.realpath(path) in edited for path in attempt.headers or ())
             if not afresh:
@@ -301,8 +295,6 @@ def _compile_again(settings: Settings, commands: list[tuple[str, list[str]]], mo
 
 def _mended(settings: Settings, command: CompilerCommand) -> tuple[CompilerCommand, bool]:
     """Return the command to use, and whether the file includes torch."""
-    if command.is_nvcc:
-        command = flags.with_plain_includes(command)
     uses_torch = bool(includes.torch_headers(settings, command))
     if not uses_torch:
         command = flags.without_torch_defines(command)

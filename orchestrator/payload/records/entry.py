@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import shutil
@@ -18,6 +19,8 @@ from .inputs import Key, Observed
 from .pins import Pin
 
 MODULE_FILE = "modulefile"
+
+_CONFIRMED = "checks/inputs-confirmed.json"
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,11 @@ class Check:
 
 
 @dataclass(frozen=True)
+class _Confirmed:
+    time: float
+
+
+@dataclass(frozen=True)
 class Entry:
     folder: Path
     record: Provenance
@@ -108,7 +116,17 @@ class Entry:
 
     def observed(self) -> Observed | None:
         """Return what the build read. Entries of hpcbuild 0.1 do not say, and so serve no request."""
-        return typed_json.read_if_sound(self.folder / "inputs.json", Observed)
+        observed = typed_json.read_if_sound(self.folder / "inputs.json", Observed)
+        confirmed = typed_json.read_if_sound(self.folder / _CONFIRMED, _Confirmed)
+        if observed and confirmed:
+            observed.time = confirmed.time
+        return observed
+
+    def confirm_inputs(self) -> None:
+        """Note that a job finds the inputs unchanged, so that a login node which differs need not ask again."""
+        with contextlib.suppress(OSError):
+            typed_json.write(self.folder / _CONFIRMED, _Confirmed(time.time()))
+            share_like(self.folder, self.folder / _CONFIRMED)
 
     def is_whole(self) -> bool:
         """Return whether all its files are intact. Purges take files one by one, and disks do rot."""
@@ -150,6 +168,8 @@ def inventory_of(folder: Path) -> ownership.Inventory:
             elif (folder / name).is_file() and (folder / name).stat().st_size == size:
                 inventory.update(ownership.take_older(folder, [folder / name], folder / "entry.json"))
     records = [path for path in folder.glob("checks/*.json") if typed_json.read_if_sound(path, Check)]
+    if typed_json.read_if_sound(folder / _CONFIRMED, _Confirmed):
+        records.append(folder / _CONFIRMED)
     return {**inventory, **ownership.take(folder, [folder / "entry.json", *records], checksums=False)}
 
 

@@ -2,54 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import os
-import shutil
+import re
 import subprocess
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Dict, Iterable, List, Mapping, Optional, Sequence
+from typing import Dict, List, Mapping, Optional, Sequence
 
-from ..base import environment, files, slurm, wheels
-from .devices import Device, not_covered
+from ..base import environment, files, wheels
+from . import lookups, variables
+from .devices import Device
+from .file_states import Disk, FileStates, listing_of
+from .lookups import Lookup
+from .places import Places, with_parents
+from .places import is_below as is_below
 
-# The version of glibc, GCC or the toolkit stands for the files in these folders.
-SYSTEM_FOLDERS = (
-    "/usr/include",
-    "/usr/lib",
-    "/usr/lib64",
-    "/usr/share",
-    "/lib",
-    "/lib64",
-    "/usr/bin",
-    "/bin",
-)
-SEARCH_VARIABLES = {
-    "header": ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH"),
-    "library": ("LIBRARY_PATH",),
-}
-# The job script sets or drops these, so the user's values never reach a build.
-_SET_BY_THE_JOB = """
-    CFLAGS CXXFLAGS CPPFLAGS LDFLAGS LDSHARED CUDAFLAGS CUDAARCHS CUDACXX CUDAHOSTCXX PYTORCH_NVCC NVCC_FLAGS
-    NVCC_PREPEND_FLAGS NVCC_APPEND_FLAGS TORCH_EXTENSION_SKIP_NVCC_GEN_DEPENDENCIES GIT_DIR GIT_WORK_TREE
-    GIT_INDEX_FILE CUDA_HOME CUDA_PATH CC CXX MAX_JOBS FORCE_CUDA TORCH_NO_COMPILER_WRAPPER
-    TORCH_DONT_CHECK_COMPILER_ABI TMPDIR CUDAToolkit_ROOT
-"""
-# These differ between logins and nodes. What a build finds through a search path is recorded instead.
-_OF_THE_LOGIN = """
-    PATH LD_LIBRARY_PATH LIBRARY_PATH MANPATH MODULEPATH LOADEDMODULES _LMFILES_ VIRTUAL_ENV VIRTUAL_ENV_PROMPT
-    HOME USER LOGNAME MAIL SHELL SHLVL PWD OLDPWD _ PS1 HOSTNAME ENVIRONMENT DISPLAY LANG LANGUAGE TZ COLUMNS
-    LINES COLORTERM LS_COLORS NO_COLOR FORCE_COLOR TEMP TMP CUDA_VISIBLE_DEVICES GPU_DEVICE_ORDINAL
-    ROCR_VISIBLE_DEVICES ZE_AFFINITY_MASK PYTHONPATH PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE PYTHONPYCACHEPREFIX
-"""
-_IGNORED_NAMES = frozenset((_SET_BY_THE_JOB + _OF_THE_LOGIN).split())
-_IGNORED_PREFIXES = (
-    *slurm.VARIABLE_PREFIXES,
-    *"HPCBUILD_ _PYPROJECT_HOOKS_ PEP517_ PIP_ CCACHE_ XDG_ LC_ SSH_ DBUS_ TERM TMUX".split(),
-    *"SLURMD_ LMOD_ __LMOD _ModuleTable BASH_FUNC_ CONDA_ _CE_ MAMBA_".split(),
-)
-_PREFIX_MARK = "$PREFIX"
-_LARGEST_HASHED = 64 << 20
+# setuptools runs what is installed under these entry points, whether a package asks for it or not.
+_PLUGIN_GROUP = re.compile(rb"\[setuptools\.(finalize_distribution_options|file_finders)\]")
 
 
 @dataclass(frozen=True)
@@ -63,6 +34,14 @@ class Key:
     @property
     def digest(self) -> str:
         return files.digest([self.parts, self.archs, self.cmake])
+
+    @property
+    def compiles(self) -> bool:
+        return self.parts.get("gcc", "none") != "none"
+
+    @property
+    def uses_torch(self) -> bool:
+        return self.parts.get("torch", "none") != "none"
 
     def covers(self, other: Key) -> bool:
         return self.parts == other.parts and set(self.archs) >= set(other.archs) and self.cmake >= other.cmake
@@ -85,54 +64,59 @@ def _brief(value: str) -> str:
 
 
 @dataclass
-class Search:
-    """The headers, or the libraries, that the compilers looked for."""
+class Observed(FileStates):
+    """What one build, or one compile, read. None stands for something that it did not find."""
 
-    names: List[str] = field(default_factory=list)
-    folders: List[str] = field(default_factory=list)
-    """Those that the build named, apart from its own and the toolchain's."""
-    found: Dict[str, str] = field(default_factory=dict)
-    """Checksums of the names that exist in those folders, or in the folders of the user's search variables."""
-    variables: Dict[str, Optional[str]] = field(default_factory=dict)
-    """Salted checksums of those variables. They matter only through what is found."""
-
-
-@dataclass
-class Observed:
-    """What one build read from outside its source. None stands for something that it did not find."""
-
-    salt: str
+    salt: str = ""
+    is_watched: bool = False
+    """Earlier releases saw only part of a build."""
+    escapes: List[str] = field(default_factory=list)
+    """Why there may be inputs that were not seen."""
     variables: Dict[str, Optional[str]] = field(default_factory=dict)
     """Salted checksums, since some values are tokens."""
-    all_variables: Optional[str] = None
-    """Set if it went through all variables, so that any of them may matter."""
+    patterns: List[str] = field(default_factory=list)
+    """It may also have read any variable that fits one of these."""
+    matching: Dict[str, str] = field(default_factory=dict)
+    """The variables that did fit. Their checksums are too short to confirm a guess at a value."""
+    matching_digest: str = ""
+    lookups: Dict[str, Lookup] = field(default_factory=dict)
     torch: Optional[str] = None
     packages: Dict[str, Optional[str]] = field(default_factory=dict)
     supplied: List[str] = field(default_factory=list)
     """The packages that came from the overlay, or were built only for this build."""
     modules: Dict[str, Optional[str]] = field(default_factory=dict)
     """Modules that belong to no package."""
-    files: Dict[str, Optional[str]] = field(default_factory=dict)
-    paths_tested: Dict[str, bool] = field(default_factory=dict)
-    programs: Dict[str, Optional[str]] = field(default_factory=dict)
-    searches: Dict[str, Search] = field(default_factory=dict)
+    plugins: Optional[Dict[str, Optional[str]]] = None
+    """Set if it used setuptools."""
+    lacked_in_source: List[str] = field(default_factory=list)
+    listed_in_source: Dict[str, List[str]] = field(default_factory=dict)
+    """The key does not cover the data that is linked into a source. Each folder has the names of that."""
     history: Optional[str] = None
-    """Set if it asked git."""
+    """Set if it read the source's git folder."""
+    compilers: List[str] = field(default_factory=list)
+    """Set if it compiled."""
     native_cpu: Optional[str] = None
     """Set if it compiled with -march=native."""
     devices: List[Device] = field(default_factory=list)
     """The planned GPUs with the properties that it read, if it read any."""
+    host: str = ""
+    time: float = 0
+    """When a job last found all this to be so."""
 
 
 @dataclass(frozen=True)
 class Surroundings:
-    """What a build would find if it started now. Each method returns a checksum of one input."""
+    """What a build would find if it started now. Most methods return a checksum of one input."""
 
     variables: Mapping[str, str]
     prefix: str
     python_path: Sequence[str]
     torch: str
     history: str
+    cache_folder: str
+    """The compiler cache. It also remembers the checksums of files."""
+    compilers: Sequence[str] = ()
+    """nvcc, and the C and C++ compilers."""
     toolchain_folders: Sequence[str] = ()
     declared_variables: Sequence[str] = ()
     """Those that the recipe or the request sets or drops. They are part of the key already."""
@@ -142,28 +126,69 @@ class Surroundings:
     compiler: str | None = None
     """Set only on the machine that would compile."""
     devices: Sequence[Device] = ()
+    linked: Sequence[str] = ()
+    """The data that is linked into the source, by its paths there."""
+    work: str = ""
+    """Set only within a build."""
 
     def counts(self, variable: str) -> bool:
         """Return whether the user's value of `variable` can be an input."""
-        is_ignored = variable in _IGNORED_NAMES or variable.startswith(_IGNORED_PREFIXES)
-        return not is_ignored and variable not in self.declared_variables
+        return variables.counts(variable) and variable not in self.declared_variables
 
-    def portable(self, text: str) -> str:
-        """Return `text` in a form that is the same for every env."""
-        return text.replace(f"{self.prefix}/", f"{_PREFIX_MARK}/")
+    def withheld(self) -> list[str]:
+        return variables.withheld(self.variables, self.declared_variables, self.compilers)
 
-    def local(self, text: str) -> str:
-        return text.replace(f"{_PREFIX_MARK}/", f"{self.prefix}/")
-
-    def variable(self, name: str, salt: str) -> str | None:
-        if name not in self.variables:
+    def dropped_flags(self) -> str | None:
+        """Return a sentence if some of the user's compiler flags do not reach the build."""
+        dropped = [name for name in self.withheld() if name in variables.COMPILER_FLAGS]
+        if not dropped:
             return None
-        return files.digest([salt, name, self.portable(self.variables[name])])[:32]
+        other = variables.other_compiler(self.variables, self.compilers)
+        return f"the build is not given {', '.join(dropped)}, which were set for {other}"
 
-    def all_variables(self, salt: str) -> str:
-        return files.digest(
-            [self.variable(name, salt) for name in sorted(self.variables) if self.counts(name)]
-        )
+    def places(self) -> Places:
+        home = self.variables.get("HOME")
+        folders = {
+            "$WORK": self.work,
+            "$PREFIX": self.prefix,
+            "$TOOLS": os.path.realpath(f"{os.path.dirname(self.cache_folder)}/tools"),
+            "$HOME": os.path.realpath(home) if home else "",
+        }
+        return Places(folders, self.import_folders())
+
+    def disk(self) -> Disk:
+        return Disk(self.prefix, self.cache_folder, self.work)
+
+    def variable_checksums(self, salt: str) -> dict[str, str]:
+        """Return a salted checksum of each variable that reaches the build. It is the same for every env."""
+        checksums = {}
+        for name, value in variables.without(self.variables, self.withheld()).items():
+            if self.work:
+                value = value.replace(self.work, "$WORK")
+            checksums[name] = files.digest([salt, name, value.replace(f"{self.prefix}/", "$PREFIX/")])[:32]
+        return checksums
+
+    def matching(self, patterns: Sequence[str], salt: str) -> tuple[dict[str, str], str]:
+        """Return a short checksum of each variable that fits one of the patterns, and a digest of them all."""
+        fits = variables.matcher(patterns)
+        checksums = {}
+        for name, checksum in self.variable_checksums(salt).items():
+            if fits(name) and self.counts(name):
+                checksums[name] = checksum
+        return {name: checksum[:4] for name, checksum in checksums.items()}, files.digest(checksums)
+
+    def linked_in(self, folder: str) -> list[str]:
+        """Return the names that linked data adds to a folder of the source."""
+        paths = with_parents(self.linked)
+        return sorted(os.path.basename(path) for path in paths if os.path.dirname(path) == folder)
+
+    def search_folders(self, variable: str) -> list[str]:
+        if variable == lookups.TOOLKIT:
+            return list(self.toolchain_folders)
+        folders = lookups.folders_in(self.variables, variable)
+        if variable == "PATH":
+            return [f"{self.prefix}/bin", *folders]
+        return [folder for folder in folders if folder not in self.toolchain_folders]
 
     def package(self, name: str) -> str | None:
         """Return the package's version, and a checksum that tells two builds of that version apart."""
@@ -180,7 +205,7 @@ class Surroundings:
         return None
 
     def import_folders(self) -> list[str]:
-        return [*self._folders_in("PYTHONPATH"), *self.python_path]
+        return [*map(os.path.realpath, lookups.folders_in(self.variables, "PYTHONPATH")), *self.python_path]
 
     def incoming_with(self, module: str) -> str | None:
         """Return the name of the incoming package that holds `module`."""
@@ -198,30 +223,20 @@ class Surroundings:
         for folder in map(Path, self.import_folders()):
             places = [folder / name / "__init__.py", *folder.glob(f"{name}.*so"), folder / f"{name}.py"]
             for place in [*places, folder / name]:
-                if os.path.exists(place):
-                    return file_checksum(str(place))
+                if os.access(place, os.R_OK):
+                    return listing_of(str(place)) if place.is_dir() else files.sha256(place)[:32]
         return None
 
-    def program(self, name: str) -> str | None:
-        path = shutil.which(name, path=f"{self.prefix}/bin:{self.variables.get('PATH', '')}")
-        if path and is_below(path, SYSTEM_FOLDERS):
-            return "the system's"
-        return file_checksum(path) if path else None
-
-    def search(self, kind: str, search: Search) -> dict[str, list[str]]:
-        """Return every place outside the toolchain at which each of the names exists, in search order."""
-        folders = [self.local(folder) for folder in search.folders]
-        for variable in SEARCH_VARIABLES[kind]:
-            folders += self._folders_in(variable)
-        places: dict[str, list[str]] = {}
-        for folder in dict.fromkeys(map(os.path.realpath, folders)):
-            if is_below(folder, [*SYSTEM_FOLDERS, *self.toolchain_folders]) or not os.access(folder, os.R_OK):
-                continue
-            present = set(os.listdir(folder)) if os.path.isdir(folder) else set()
-            for name in search.names:
-                if name.partition("/")[0] in present and os.path.isfile(f"{folder}/{name}"):
-                    places.setdefault(name, []).append(f"{folder}/{name}")
-        return places
+    def plugins(self) -> dict[str, str | None]:
+        """Return the env's packages that take part in every build by setuptools."""
+        found = {}
+        for folder in self.import_folders():
+            for name, (_, metadata) in environment.distributions(folder).items():
+                with contextlib.suppress(OSError):
+                    if _PLUGIN_GROUP.search(Path(metadata, "entry_points.txt").read_bytes()):
+                        found[name] = self.package(name)
+        found.pop("setuptools", None)
+        return found
 
     def native_cpu(self) -> str:
         if self.compiler is None:
@@ -229,30 +244,6 @@ class Surroundings:
         command = [self.compiler, "-march=native", "-E", "-dM", "-x", "c", os.devnull]
         macros = subprocess.run(command, capture_output=True, text=True, env=self.variables).stdout
         return files.digest(sorted(macros.splitlines()))
-
-    def _folders_in(self, variable: str) -> list[str]:
-        return [folder for folder in self.variables.get(variable, "").split(":") if os.path.isabs(folder)]
-
-
-def is_below(path: str, folders: Iterable[str]) -> bool:
-    return any(path == folder or path.startswith(f"{folder}/") for folder in folders)
-
-
-def file_checksum(path: str) -> str | None:
-    """Return a checksum of a file or of a folder's listing, or None if it cannot be read."""
-    try:
-        if os.path.isdir(path):
-            return files.digest(sorted(os.listdir(path)))[:32]
-        status = os.stat(path)
-        if status.st_size > _LARGEST_HASHED or not os.path.isfile(path):
-            return f"{status.st_size} bytes at {status.st_mtime_ns}"
-        return files.sha256(Path(path))[:32]
-    except OSError:
-        return None
-
-
-def search_checksums(places: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    return {name: " ".join(str(file_checksum(path)) for path in paths) for name, paths in places.items()}
 
 
 def _package_checksum(version: str, listing: str) -> str:
@@ -265,70 +256,3 @@ def _package_checksum(version: str, listing: str) -> str:
         and not row[0].partition("/")[0].endswith((".dist-info", ".data", ".."))
     ]
     return f"{version} {files.digest(sorted(rows))[:12]}"
-
-
-def differences(observed: Observed, now: Surroundings) -> list[str]:
-    """Return a sentence for each input of the build that is different now."""
-    changed = [f"the variable {name}" for name in _changed_variables(observed.variables, observed, now)]
-    if observed.all_variables not in (None, now.all_variables(observed.salt)):
-        changed.append("a variable")
-    if observed.torch not in (None, now.torch):
-        changed.append("torch")
-    changed += [f"the package {name}" for name in observed.packages if not _same_package(name, observed, now)]
-    changed += [f"the module {name}" for name, then in observed.modules.items() if now.module(name) != then]
-    changed += [
-        f"the program {name}" for name, then in observed.programs.items() if now.program(name) != then
-    ]
-    for path, checksum in observed.files.items():
-        if file_checksum(now.local(path)) != checksum:
-            changed.append(now.local(path))
-    for path, existed in observed.paths_tested.items():
-        if os.path.exists(now.local(path)) != existed:
-            changed.append(now.local(path))
-    for kind in observed.searches:
-        changed += [f"the {kind} {name}" for name in _found_otherwise(kind, observed, now)]
-    if observed.history not in (None, now.history):
-        changed.append("the git history or its tags")
-    changed += [f"the GPU ({device.name})" for device in not_covered(observed.devices, now.devices)]
-    if observed.native_cpu and observed.native_cpu != now.native_cpu():
-        changed.append("the CPU that -march=native stands for")
-    return [f"{what} changed" for what in changed]
-
-
-def apart_from_the_shell(observed: Observed, now: Surroundings) -> tuple[Observed, list[str]]:
-    """Return the inputs that do not depend on who asks, and the variables that this shell has otherwise."""
-    variables = _changed_variables(observed.variables, observed, now)
-    searches = {}
-    for kind, search in observed.searches.items():
-        changed = _changed_variables(search.variables, observed, now)
-        if changed and _found_otherwise(kind, observed, now):
-            variables += changed
-        else:
-            searches[kind] = search
-    rest = replace(
-        observed, variables={}, all_variables=None, programs={}, native_cpu=None, searches=searches
-    )
-    return rest, variables
-
-
-def _changed_variables(
-    checksums: Mapping[str, str | None], observed: Observed, now: Surroundings
-) -> list[str]:
-    return [name for name, then in checksums.items() if now.variable(name, observed.salt) != then]
-
-
-def _found_otherwise(kind: str, observed: Observed, now: Surroundings) -> list[str]:
-    search = observed.searches[kind]
-    found = search_checksums(now.search(kind, search))
-    return [name for name in sorted({*found, *search.found}) if found.get(name) != search.found.get(name)]
-
-
-def _same_package(name: str, observed: Observed, now: Surroundings) -> bool:
-    present = now.package(name)
-    if (
-        name in observed.supplied
-        and name not in now.incoming
-        and (present is None or name in now.overlay_names)
-    ):
-        return True  # It would come from the overlay again.
-    return present == observed.packages[name]

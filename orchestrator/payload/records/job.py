@@ -64,11 +64,14 @@ class Job:
             torch=_torch_identity(),
             history=build.checkout.history,
             toolchain_folders=[*tools.include_dirs, *tools.library_dirs] if tools else [],
-            declared_variables=build.declared_variables,
+            declared_variables=[*build.declared_variables, *self.spec.shell.flags],
             overlay_names=build.overlay_names,
             incoming={environment.canonical(package.name): str(self.wheel(package)) for package in needed},
             compiler=tools.cxx if tools else None,
             devices=build.devices,
+            cache_folder=self.spec.ccache_dir,
+            compilers=[tools.nvcc, tools.cc, tools.cxx] if tools else [],
+            linked=list(build.checkout.linked),
         )
 
     def entry(self, package: PackageSpec) -> Entry | None:
@@ -92,6 +95,7 @@ class Job:
         demand = Demand(key, self.surroundings(build), self.spec.fixes, planned.tools)
         for entry in entries_in(Path(build.entry).parent):
             if not objections(entry, demand):
+                entry.confirm_inputs()
                 typed_json.write(self._note_of(package), _Found(str(entry.folder)))
                 return entry
         return None

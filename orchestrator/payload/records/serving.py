@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Sequence
 
-from . import inputs
+from . import comparison
 from .entry import Entry
 from .fixes import Fix
 from .inputs import Key, Surroundings
@@ -53,4 +53,4 @@ def changed_inputs(entry: Entry, demand: Demand) -> list[str]:
     observed = entry.observed()
     if observed is None:
         return ["its inputs were not recorded"]
-    return inputs.differences(observed, demand.now)
+    return comparison.differences(observed, demand.now)

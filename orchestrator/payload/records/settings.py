@@ -39,8 +39,20 @@ class Settings(NamedTuple):
     protected: list[str]
     toolchain_identity: str
     torch_identity: str
-    ccache: str | None
-    ccache_settings: dict[str, str]
+    prefix: str
+    python_path: list[str]
+    """All the folders from which the build's Python imports, apart from the package's own."""
+    overlay: str
+    own_folders: list[str]
+    """The job's folders, whose contents come from the plan or from the build itself."""
+    aliases: dict[str, str]
+    """From other spellings of the env's folders and the home to their real paths."""
+    withheld: list[str]
+    """The user's variables that do not reach the build."""
+    cache_folder: str
+    cache_bytes: int
+    force: bool
+    """Whether every file is compiled, whatever the cache holds."""
 
     @classmethod
     def read(cls, work: str) -> Settings:

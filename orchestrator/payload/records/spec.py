@@ -102,7 +102,6 @@ class BuildSpec:
     backend_path: List[str]
     config_settings: Dict[str, List[str]]
     declared_variables: List[str]
-    nvcc_settings: Dict[str, str]
     overlay: Optional[str]
     overlay_names: List[str]
     needs: List[int]
@@ -161,7 +160,6 @@ class Spec:
     packages: List[PackageSpec]
     memory_per_compile: int
     memory: Optional[int]
-    ccache: Optional[str]
     ccache_dir: str
     ccache_size: int
     check_on_gpu: bool

@@ -19,6 +19,8 @@ from ..in_build import planned_gpus, protection
 from ..records import devices, events
 from ..records.settings import Settings
 from ..records.spec import Answer, BuildSpec, Download
+from ..watch import main as watch
+from ..watch import summary
 from . import checkout, gpu_answers
 
 
@@ -38,12 +40,12 @@ class Backend:
             os.getcwd(), build.backend, build.backend_path, runner=self._run
         )
         protection.mount_read_only(self._settings.protected)
-        events.note(self._settings.log, "backend", True)
 
     def _run(
         self, cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
     ) -> None:
         env = {**os.environ, **(extra_environ or {})}
+        cmd = [*watch.command_line(self._settings.work), *cmd]
         root, said = self._build.editable_root, ""
         if self._settings.may_compile and root is None:
             status = subprocess.call(cmd, cwd=cwd, env=env, stdin=subprocess.DEVNULL)
@@ -121,6 +123,8 @@ class Backend:
         seen = events.read([self._settings.log])
         if seen["compiler"]:
             answer = replace(answer, wheel=None)
+        if answer.wheel:
+            summary.note_part(self._settings)
         if answer.name and not answer.missing_module:
             answer = replace(answer, error=None)  # Only the build failed, and the job will tell why.
         # If setuptools is given no CUDA file, the kernels are compiled by something that it cannot count.
@@ -167,3 +171,4 @@ def build_or_exit(build: BuildSpec, work: Path, folder: Path) -> None:
         Backend(build, work).build_wheel(folder)
     except BackendError as error:
         sys.exit(f"error: {error}")
+    summary.note_part(Settings.read(str(work)))

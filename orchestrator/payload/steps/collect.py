@@ -44,8 +44,6 @@ def collect(job: Job, package: PackageSpec, outputs: Path, parts: list[str]) -> 
     if not built or not logs:
         raise StepError("input-missing", f"the build of {package.name} left no wheel")
     seen = events.read(logs)
-    if build.config_settings and not seen["backend"]:
-        raise StepError("input-missing", "your copy of compile.sh.j2 does not pass on -C and --build-option")
     _refuse_ignored_errors(seen)
     with tempfile.TemporaryDirectory() as scratch:
         wheel = Path(scratch, built[0].name)
@@ -61,7 +59,7 @@ def collect(job: Job, package: PackageSpec, outputs: Path, parts: list[str]) -> 
             fixed=fixing.summary(seen["fixed"]),
             fixes=dict(seen["fix"]),
         )
-        observed = observing.observed_inputs(seen, job.surroundings(build), build.overlay)
+        observed = observing.observed_inputs(seen, job.surroundings(build), build.overlay, parts)
         prefix = outputs / "cmake" if "cmake" in parts else None
         patch = "".join(text for _, text in sorted(dict(seen["patch"]).items()))
         entry.publish(Path(build.entry), wheel, record, observed, prefix, build.module_file, patch)

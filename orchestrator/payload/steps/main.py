@@ -96,26 +96,25 @@ def _observe(job: Job) -> None:
     seen = events.read(workspace.event_logs(job, package))
     typed_json.write(
         job.folder / "answer/inputs.json",
-        observing.observed_inputs(seen, job.surroundings(build), build.overlay),
+        observing.observed_inputs(seen, job.surroundings(build), build.overlay, ["source"]),
     )
 
 
 def _count_cmake(job: Job, build: str) -> None:
-    from ..in_build import python_inputs
     from ..records import events
-    from ..records.settings import Settings
 
     commands = Path(build, "compile_commands.json")
     if commands.exists():
         events.report(f"planned {len(json.loads(commands.read_bytes()))}")
-    log = Settings.read(os.path.dirname(os.environ["CUDA_HOME"])).log
-    events.note(log, "variable", *python_inputs.variables_in_scripts(".", cmake_only=True))
 
 
 def _keep_cmake(job: Job, tree: str, prefix: str) -> None:
+    from ..records.settings import Settings
+    from ..watch import summary
     from . import collect
 
     collect.keep_cmake_outputs(_current(job)[1], Path(tree), Path(prefix))
+    summary.note_part(Settings.read(os.path.dirname(os.environ["CUDA_HOME"])))
 
 
 def _collect(job: Job, outputs: str, *parts: str) -> None:

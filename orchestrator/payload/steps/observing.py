@@ -5,54 +5,57 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Mapping
+from typing import Any, Mapping, Sequence
 
-from ..base import environment
-from ..records import inputs
-from ..records.inputs import Observed, Search, Surroundings
+from ..base import environment, typed_json
+from ..records import comparison, variables
+from ..records.inputs import Observed, Surroundings
+from ..records.places import is_below
+from ..watch import summary
+from ..watch.summary import Summary
 
-_EDITED_MEANWHILE = "edited during the build"
 
+def observed_inputs(
+    seen: Mapping[str, list[Any]], now: Surroundings, overlay: str | None, parts: Sequence[str]
+) -> Observed:
+    """Return the inputs that the events in `seen` name. Each of the build's `parts` must have been watched."""
+    summaries = [typed_json.load(Summary, each) for each in seen["watched"]]
+    whole = Summary.of_all(summaries)
+    for part in set(parts) - {each.part for each in summaries}:
+        whole.escapes.append(f"the job script does not watch the part '{part}'")
+    whole.variables += seen["variable"]
+    if seen["compiler"]:
+        whole.variables += variables.COMPILER_FLAGS
+    observed = summary.observed_from(whole, now)
+    for name in sorted(set(seen["variable"]).intersection(now.withheld())):
+        print(f"hpcbuild: the build asked for {name}, which it is given only by --set {name}=VALUE")
 
-def observed_inputs(seen: Mapping[str, list[Any]], now: Surroundings, overlay: str | None) -> Observed:
-    """Return the inputs that the events in `seen` name, with the values that they have in `now`."""
-    observed = Observed(salt=os.urandom(16).hex())
-    if seen["all-variables"]:
-        observed.all_variables = now.all_variables(observed.salt)
-    for name in sorted(set(filter(now.counts, seen["variable"]))):
-        observed.variables[name] = now.variable(name, observed.salt)
-    _add_python(observed, seen, now, os.path.realpath(f"{overlay}/lib") if overlay else None)
-
-    def is_edited(path: str) -> bool:
-        return os.path.exists(path) and os.stat(path).st_mtime > min(seen["started"])
-
-    for path in sorted(set(seen["file"])):
-        observed.files[now.portable(path)] = (
-            _EDITED_MEANWHILE if is_edited(path) else inputs.file_checksum(path)
-        )
-    for path, existed in seen["path-tested"]:
-        observed.paths_tested.setdefault(now.portable(path), existed)
-    observed.programs = {name: now.program(name) for name in sorted(set(seen["program"]))}
-    for kind, variables in inputs.SEARCH_VARIABLES.items():
-        folders = [now.portable(folder) for folder in dict.fromkeys(seen[f"{kind}-folder"])]
-        search = Search(sorted(set(seen[f"{kind}-name"])), folders)
-        places = now.search(kind, search)
-        search.found = inputs.search_checksums(places)
-        search.found.update({name: _EDITED_MEANWHILE for name in places if any(map(is_edited, places[name]))})
-        search.variables = {name: now.variable(name, observed.salt) for name in variables}
-        observed.searches[kind] = search
-    if seen["history"]:
+    _add_python(
+        observed, seen, whole.package_files, now, os.path.realpath(f"{overlay}/lib") if overlay else None
+    )
+    if "setuptools" in observed.packages:
+        observed.plugins = now.plugins()
+    observed.lacked_in_source = sorted(set(whole.lacked_in_source))
+    observed.listed_in_source = {folder: now.linked_in(folder) for folder in whole.listed_in_source}
+    if whole.reads_git:
         observed.history = now.history
+    if seen["compiler"]:
+        observed.compilers = comparison.compilers_of(now, now.places())
     if seen["gpu-property"]:
         names = {name for name, _ in seen["gpu-property"]}
         observed.devices = [device.with_only(names) for device in now.devices]
     if seen["native"]:
         observed.native_cpu = now.native_cpu()
+    observed.host, observed.time = os.uname().nodename, min(seen["started"])
     return observed
 
 
 def _add_python(
-    observed: Observed, seen: Mapping[str, list[Any]], now: Surroundings, overlay: str | None
+    observed: Observed,
+    seen: Mapping[str, list[Any]],
+    package_files: list[str],
+    now: Surroundings,
+    overlay: str | None,
 ) -> None:
     """Add the packages whose modules the build imported, or whose headers and libraries it used."""
     with_overlay = replace(now, python_path=[*filter(None, [overlay]), *now.python_path])
@@ -61,7 +64,7 @@ def _add_python(
     for top, file in seen["module"]:
         places[top] = file or places.get(top)
     imported, loose_files = set(places), []
-    for file in seen["package-file"]:
+    for file in package_files:
         # The run's other wheels were staged in the work folder, which may be gone by now.
         site = _import_folder_of(file, folders) or "".join(file.partition("/staged/lib")[:2])
         if site != file:
@@ -84,15 +87,14 @@ def _add_python(
             observed.supplied += owners if folder == overlay else []
         elif folder or path is None:
             observed.modules[top] = now.module(top)
-            seen["file"].extend(used)
-    if "torch" in packages or seen["torch"]:
+    if "torch" in packages:
         observed.torch = now.torch
     for name in sorted(packages - {"torch"}):
         observed.packages[name] = with_overlay.package(name)
 
 
 def _import_folder_of(path: str, folders: list[str]) -> str | None:
-    return max((folder for folder in folders if inputs.is_below(path, [folder])), key=len, default=None)
+    return max((folder for folder in folders if is_below(path, [folder])), key=len, default=None)
 
 
 def _owners(folder: str, top: str, only: list[str]) -> list[str]:

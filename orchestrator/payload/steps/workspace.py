@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 import sysconfig
+import time
 from pathlib import Path
 
 from ..base import environment, files, startup_hook, typed_json
@@ -17,8 +17,11 @@ from ..launcher.shortcuts import ways
 from ..records import devices, events
 from ..records.fixes import Fixes
 from ..records.job import Job
+from ..records.places import with_parents
 from ..records.settings import FIXES, Settings
 from ..records.spec import BuildSpec, Layout, Limits, PackageSpec, Tools
+from ..watch import fast_calls
+from ..watch import main as watch
 from . import costs, toolkit
 from .allocation import slots_and_threads
 
@@ -44,11 +47,15 @@ def prepare(job: Job, package: PackageSpec, work: Path, may_compile: bool) -> in
     log = _start_log(package, work)
     payload = startup_hook.install(work / "hook", job.folder / "payload", "in_build.startup", str(work))
     _register_setuptools_hook(work / "hook")
-    _watch_git(work, log)
+    _write_script(
+        work / "bin/watched", f'exec {" ".join(map(shlex.quote, watch.command_line(str(work))))} "$@"'
+    )
     typed_json.write(work / FIXES, Fixes(spec.fixes))
     typed_json.write(work / devices.FILE, devices.Devices(build.devices))
     if spec.tools:
         toolkit.assemble(work, spec.tools, payload)
+        if may_compile:
+            fast_calls.build(str(work), payload, spec.tools.cc)
         shortcuts = [sys.executable, "-I", "-S", str(payload), "shortcuts", str(work)]
         _write_script(work / "bin" / ways.PROGRAM, f'exec {" ".join(map(shlex.quote, shortcuts))} "$@"')
     if not may_compile:
@@ -66,8 +73,7 @@ def _start_log(package: PackageSpec, work: Path) -> str:
     progress = os.environ.get("HPCBUILD_PROGRESS")
     log = Path(progress).with_suffix(f".{package.number}.events") if progress else work / "events"
     log.write_bytes(b"")
-    # By the file system's clock, to compare with the times of the files that the build reads.
-    events.note(str(log), "started", log.stat().st_mtime)
+    events.note(str(log), "started", time.time())
     return str(log)
 
 
@@ -79,6 +85,8 @@ def _settings(job: Job, build: BuildSpec, work: Path, log: str, may_compile: boo
     overlay = [os.path.realpath(f"{build.overlay}/lib")] if build.overlay else []
     sites = [folder for folder in map(os.path.realpath, sys.path) if _holds_installed_packages(folder)]
     protected = [os.path.join(spec.layout.prefix, name) for name in _ENV_FOLDERS]
+    now = job.surroundings(build)
+    scratch = [os.path.dirname(work), os.environ["TMPDIR"]]
     return Settings(
         work=str(work),
         log=log,
@@ -103,21 +111,29 @@ def _settings(job: Job, build: BuildSpec, work: Path, log: str, may_compile: boo
         ],
         import_folders=[str(work / "staged/lib"), *overlay, spec.layout.site_packages, *sites],
         protected=[folder for folder in protected if os.path.isdir(folder) and not os.path.islink(folder)],
-        toolchain_identity=files.digest([compilers, build.nvcc_settings, os.uname().machine]),
+        toolchain_identity=files.digest([compilers, os.uname().machine]),
         torch_identity=torch.identity if torch else "",
-        ccache=spec.ccache if spec.ccache and os.access(spec.ccache, os.X_OK) else None,
-        ccache_settings={
-            "CCACHE_DIR": spec.ccache_dir,
-            "CCACHE_MAXSIZE": f"{spec.ccache_size}Mi",
-            "CCACHE_TEMPDIR": str(work / "tmp"),
-            "CCACHE_BASEDIR": str(work),
-            "CCACHE_NOHASHDIR": "1",
-            # `nvcc -E` shows only the device side of a file, so ccache's default mode can hit wrongly.
-            "CCACHE_DEPEND": "1",
-            # The checkout is always seconds old, and nothing writes to it meanwhile.
-            "CCACHE_SLOPPINESS": "include_file_mtime,include_file_ctime,locale",
-        },
+        prefix=spec.layout.prefix,
+        python_path=[str(work / "staged/lib"), *overlay, *now.import_folders()],
+        overlay=os.path.realpath(build.overlay) if build.overlay else "",
+        own_folders=[*scratch, str(job.folder), os.path.realpath(job.folder)],
+        aliases=_aliases([*sys.path, sys.prefix, build.overlay, os.environ.get("HOME")]),
+        withheld=now.withheld(),
+        cache_folder=spec.ccache_dir,
+        cache_bytes=spec.ccache_size << 20,
+        force=build.force,
     )
+
+
+def _aliases(folders: list[str | None]) -> dict[str, str]:
+    """Return the real path of each folder that is reached through a link."""
+    aliases = {}
+    for folder in with_parents(os.path.abspath(each) for each in folders if each):
+        # The watcher replaces the outermost link first.
+        link = os.path.join(os.path.realpath(os.path.dirname(folder)), os.path.basename(folder))
+        if os.path.islink(link):
+            aliases[link] = os.path.realpath(link)
+    return aliases
 
 
 def _holds_installed_packages(folder: str) -> bool:
@@ -159,20 +175,6 @@ def _register_setuptools_hook(folder: Path) -> None:
         f"hpcbuild-sources = {startup_hook.PACKAGE}.in_build.missing_sources:install\n"
         f"hpcbuild-gpus = {startup_hook.PACKAGE}.in_build.planned_gpus:note_setup\n"
     )
-
-
-def _watch_git(work: Path, log: str) -> None:
-    """Put a git on PATH that notes when a build asks about commits or tags."""
-    git = shutil.which("git")
-    if git:
-        questions = "describe|tag|log|show|rev-list|show-ref|for-each-ref|name-rev|HEAD|HEAD[~^]*"
-        _write_script(
-            work / "bin/git",
-            '[ -z "$HPCBUILD_IN_GIT" ] && for word; do\n'
-            f"    case $word in {questions}) {_noting(log, 'history')} ;; esac\n"
-            "done\n"
-            f'HPCBUILD_IN_GIT=1 exec {shlex.quote(git)} "$@"',
-        )
 
 
 def _noting(log: str, event: str) -> str:

@@ -21,6 +21,8 @@ def look_up(resolution: Resolution, candidate: Candidate) -> list[Item]:
     candidate.other_wheels = resolution.other_wheels(candidate)
     if guess.compiles and guess.uses_torch:
         resolution.world.toolchains.start_probing_torch()
+    if guess.compiles:
+        candidate.findings += _dropped_flags(resolution, candidate, guess)
     if candidate.request.force:
         return [Item(Phase.DESCRIBE, candidate)]
 
@@ -38,6 +40,14 @@ def look_up(resolution: Resolution, candidate: Candidate) -> list[Item]:
         return []
     candidate.findings += _why_it_is_built(guess, lookup)
     return [Item(Phase.DESCRIBE, candidate)]
+
+
+def _dropped_flags(resolution: Resolution, candidate: Candidate, guess: Project) -> list[Finding]:
+    option = candidate.option or resolution.option_for(guess.recipe, guess.uses_torch)
+    dropped = resolution.world.toolchains.surroundings(guess, [], [], option).dropped_flags()
+    if dropped is None:
+        return []
+    return [mended("variable-overridden", dropped, "", "To give it flags, use --set NAME=VALUE.")]
 
 
 def _take_stored(resolution: Resolution, candidate: Candidate, guess: Project, entry: Entry) -> None:

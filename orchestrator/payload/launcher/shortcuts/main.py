@@ -1,7 +1,7 @@
 """`python PAYLOAD shortcuts WORK COMPILER ARGUMENT...`: compile one file lean, overlapped or both.
 
-It runs behind ccache, which sees the command and the headers as they were written. If it fails, for whatever
-reason, the launcher runs the compiler itself.
+It runs behind the compiler cache, which sees the command and the headers as they were written. If it fails,
+for whatever reason, the launcher runs the compiler itself.
 """
 
 from __future__ import annotations
@@ -70,7 +70,7 @@ def _with_nvcc(settings: Settings, shortcuts: Shortcuts, command: CompilerComman
     replay = nvcc_steps.Replay(plan, nvcc_steps.module_id(command.argv), trimming, idle)
     is_compiled = replay.run(shortcuts.workers)
     sys.stderr.buffer.write(replay.messages)
-    if is_compiled:
+    if is_compiled and command.has("-MF"):
         _write_dependency_list(command, plan.preprocessed)
     return is_compiled
 

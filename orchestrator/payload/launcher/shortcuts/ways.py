@@ -90,4 +90,4 @@ def remember_fallback(settings: Settings, source: str) -> None:
 
 def _mark(settings: Settings, source: str) -> Path:
     key = [EDITION, settings.toolchain_identity, settings.torch_identity, files.sha256(Path(source))]
-    return Path(settings.ccache_settings["CCACHE_DIR"], AS_WRITTEN, files.digest(key)[:32])
+    return Path(settings.cache_folder, AS_WRITTEN, files.digest(key)[:32])

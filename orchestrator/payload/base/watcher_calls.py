@@ -1,0 +1,25 @@
+"""How hpcbuild's own code within a build speaks to the watcher. Without a watcher, these calls do nothing."""
+
+from __future__ import annotations
+
+import os
+
+UNWATCHED = 0x68706362
+"""A `dir_fd` that the watcher lets pass. The kernel ignores it if the path is absolute."""
+MESSAGE_FOLDER = "/proc/hpcbuild/"
+
+IS_PYTHON = "python"
+"""This Python notes the variables and modules that it uses."""
+IS_OWN = "own"
+"""This process is hpcbuild's own, so what it reads is no input."""
+ENTER_IMPORT, LEAVE_IMPORT = "enter-import", "leave-import"
+"""Between these, this thread imports torch or a build tool."""
+BEGIN_TRACE, END_TRACE = "begin-trace", "end-trace"
+"""Between these, what this thread starts has a trace of its own. The second names the file for it."""
+ADD_TRACE = "add-trace"
+"""The trace in this file is part of the build's."""
+
+
+def tell_watcher(message: str, path: str = "") -> None:
+    """Send a message, as a question about a file. The watcher has acted on it when this returns."""
+    os.access(f"{MESSAGE_FOLDER}{message}{path}", os.F_OK)

@@ -1,0 +1,189 @@
+"""From the traces of a build to its inputs. Files are summed up on the node that read them."""
+
+from __future__ import annotations
+
+import os
+import sys
+from dataclasses import dataclass, field, replace
+from typing import Dict, Iterable, List
+
+from ..base import typed_json
+from ..records import events, lookups, variables
+from ..records.file_states import ABSENT, CHANGED_MEANWHILE, FOLDER, Disk, FileStates
+from ..records.inputs import Observed, Surroundings
+from ..records.lookups import Lookup
+from ..records.places import is_below, with_parents
+from ..records.settings import Settings
+from .main import traces_folder
+from .trace import Trace, with_checksums
+
+_METADATA = (".dist-info", ".egg-info", ".egg-link", ".pth")
+
+
+@dataclass
+class Summary:
+    part: str = ""
+    states: FileStates = field(default_factory=FileStates)
+    looked_up: Dict[str, List[str]] = field(default_factory=dict)
+    """The names that were looked for through each search path."""
+    variables: List[str] = field(default_factory=list)
+    package_files: List[str] = field(default_factory=list)
+    """The files of installed packages that it used other than by importing them."""
+    takes_path_for_prefixes: bool = False
+    """Whether it looked beside the folders of PATH, as cmake does for packages. Then PATH counts by its text."""
+    lacked_in_source: List[str] = field(default_factory=list)
+    listed_in_source: List[str] = field(default_factory=list)
+    reads_git: bool = False
+    escapes: List[str] = field(default_factory=list)
+
+    @classmethod
+    def of_all(cls, summaries: Iterable[Summary]) -> Summary:
+        whole = cls()
+        for each in summaries:
+            whole.states.merge(each.states)
+            for variable, names in each.looked_up.items():
+                whole.looked_up.setdefault(variable, []).extend(names)
+            whole.variables += each.variables
+            whole.package_files += each.package_files
+            whole.takes_path_for_prefixes |= each.takes_path_for_prefixes
+            whole.lacked_in_source += each.lacked_in_source
+            whole.listed_in_source += each.listed_in_source
+            whole.reads_git |= each.reads_git
+            whole.escapes += each.escapes
+        return whole
+
+
+def note_part(settings: Settings) -> None:
+    """Sum up the part of the build that holds the working directory, as an event."""
+    folder, trace = traces_folder(settings.work), Trace()
+    if not folder.exists():
+        return
+    for path in folder.iterdir():
+        trace.merge(Trace.read(str(path)))
+    seen = events.read([settings.log])
+    states = FileStates()
+    states.merge(trace.asked)
+    states.merge(_apart_from_imports(trace.asked_by_python, settings, seen["listed"]))
+    states.merge(_of_modules(trace.asked_while_importing, settings, [place for _, place in seen["module"]]))
+
+    summary = Summary(folder.name, variables=sorted(trace.variables), escapes=sorted(trace.escapes))
+    summary.looked_up = looked_up(states, settings.work)
+    summary.takes_path_for_prefixes = _looks_beside_the_programs(states, settings.work)
+    source = f"{settings.work}/{summary.part}"
+    lacked = [path for path, kind in states.kinds.items() if kind == ABSENT]
+    summary.looked_up[lookups.TOOLKIT] = [
+        *_within(f"{settings.work}/cuda/include", lacked),
+        *_within(f"{settings.work}/cuda/lib64", lacked),
+    ]
+    summary.lacked_in_source = _within(source, lacked)
+    # Python lists folders to import from them. Its other listings are events, where it has audit hooks.
+    listed = [*trace.asked.listings, *seen["listed"]] if sys.version_info >= (3, 8) else states.listings
+    summary.listed_in_source = _within(source, listed)
+    summary.reads_git = any("/.git/" in path and is_below(path, [settings.work]) for path in states.files)
+    supplied = [f"{settings.work}/staged", *filter(None, [settings.overlay])]
+    used = {*trace.asked.files, *(path for path in states.files if is_below(path, supplied))}
+    summary.package_files = sorted(path for path in used if is_below(path, settings.import_folders))
+
+    not_inputs = [*settings.own_folders, *supplied]
+    on_the_way = with_parents(not_inputs)
+    # Installing a package often brings its own ninja, which only runs the commands that are watched here.
+    states = states.only(lambda path: not is_below(path, not_inputs) and not path.endswith("/ninja"))
+    states.kinds = {path: kind for path, kind in states.kinds.items() if path not in on_the_way}
+    disk = Disk(settings.prefix, settings.cache_folder)
+    summary.states = with_checksums(states, disk)
+    disk.remember()
+    events.note(settings.log, "watched", typed_json.dump(summary))
+
+
+def _import_folder_of(path: str, settings: Settings) -> str | None:
+    return max((folder for folder in settings.python_path if is_below(path, [folder])), key=len, default=None)
+
+
+def _apart_from_imports(states: FileStates, settings: Settings, listed: list[str]) -> FileStates:
+    """Leave out Python's search for modules and metadata, which any install changes. Its results are events."""
+
+    def is_input(path: str) -> bool:
+        folder = _import_folder_of(path, settings)
+        if folder is None or path in listed:
+            return True
+        return path != folder and not path[len(folder) :].split("/")[1].endswith(_METADATA)
+
+    return states.only(is_input)
+
+
+def _of_modules(states: FileStates, settings: Settings, modules: list[str | None]) -> FileStates:
+    """Keep the files of the standard library, and of the `modules` that the build itself imported."""
+    standard = os.path.dirname(os.path.realpath(os.__file__))
+    packages = set()
+    for place in filter(None, modules):
+        packages.add(os.path.dirname(place) if place.endswith("/__init__.py") else place)
+
+    def is_input(path: str) -> bool:
+        if is_below(path, packages):
+            return True
+        return path in states.files and _import_folder_of(path, settings) == standard
+
+    return states.only(is_input)
+
+
+def looked_up(states: FileStates, work: str) -> dict[str, list[str]]:
+    """Return the names that were asked of the empty folder in front of each search path."""
+    asked = [path for path in states.kinds if path.startswith(f"{work}/search/")]
+    found = {}
+    for variable in variables.SEARCH_PATHS:
+        folder = lookups.empty_folder(work, variable)
+        names = [path[len(folder) + 1 :] for path in asked if path.startswith(f"{folder}/")]
+        if folder in states.listings:
+            names.append("*")
+        found[variable] = [name for name in names if name != "ninja"]
+    return found
+
+
+def _looks_beside_the_programs(states: FileStates, work: str) -> bool:
+    folder = lookups.empty_folder(work, "PATH")
+    prefix = os.path.dirname(folder)
+    beside = (path for path in states.kinds if path.startswith(f"{prefix}/") and not is_below(path, [folder]))
+    return prefix in states.listings or any(beside)
+
+
+def _within(folder: str, paths: Iterable[str]) -> list[str]:
+    """Return the paths that are in `folder`, from there."""
+    return [path[len(folder) + 1 :] for path in paths if is_below(path, [folder])]
+
+
+def observed_from(summary: Summary, now: Surroundings) -> Observed:
+    """Return the files, variables and lookups of `summary` in a form that fits every env and login."""
+    places, disk, salt = now.places(), now.disk(), os.urandom(16).hex()
+    searched = [folder for variable in variables.SEARCH_PATHS for folder in now.search_folders(variable)]
+    on_the_way = with_parents([*places.folders(), *searched])
+    kinds = {}
+    for path, kind in summary.states.kinds.items():
+        if path not in on_the_way or kind not in (FOLDER, ABSENT):
+            kinds[path] = kind
+    states = replace(summary.states, kinds=kinds).portable(places)
+    observed = Observed(salt=salt, is_watched=True, escapes=sorted(set(summary.escapes)))
+    observed.merge(states)
+    for table in summary.states.tables():
+        changed = [path for path, state in table.items() if state == CHANGED_MEANWHILE]
+        observed.escapes += [f"{path} changed while it was being built" for path in changed[:1]]
+
+    checksums = now.variable_checksums(salt)
+    patterns = {"LD_*"}
+    for name in sorted(set(summary.variables)):
+        if "*" in name:
+            patterns.add(name)
+        elif now.counts(name):
+            observed.variables[name] = checksums.get(name)
+    if summary.takes_path_for_prefixes:
+        observed.variables["PATH"] = checksums.get("PATH")
+    observed.patterns = sorted(patterns)
+    observed.matching, observed.matching_digest = now.matching(observed.patterns, salt)
+
+    for variable, names in summary.looked_up.items():
+        if names:
+            lookup = Lookup(sorted(set(names)), value=checksums.get(variable))
+            found = lookups.find(variable, now.search_folders(variable), lookup.names, disk)
+            lookup.found = lookups.checksums(found, disk)
+            observed.lookups[variable] = lookup
+    disk.remember()
+    return observed
