@@ -17,6 +17,7 @@ setup(
     ext_modules=[
         CUDAExtension("kept", ["kept.cpp", "kept_kernel.cu"], **old),
         CUDAExtension("raised", ["raised.cpp", "raised_kernel.cu"], **old),
+        CUDAExtension("unnamed", ["unnamed.cpp", "unnamed_kernel.cu"]),
         CppExtension("host", ["host.cpp", "table.c", "cuda.cpp"], define_macros=[("PLUGINS", '"$ORIGIN/plugins"')]),
     ],
     cmdclass={"build_ext": BuildExtension.with_options(use_ninja=False)},
@@ -59,10 +60,11 @@ C_FILE = """
 int ten(void) { int* cell = calloc(1, sizeof *cell); int sum = *cell + 10; free(cell); return sum; }
 """
 USE = """
-import ctypes, torch, host, kept, raised
-host, kept, raised = (ctypes.CDLL(module.__file__) for module in (host, kept, raised))
+import ctypes, torch, host, kept, raised, unnamed
+host, kept, raised, unnamed = (ctypes.CDLL(module.__file__) for module in (host, kept, raised, unnamed))
 host.plugins.restype = ctypes.c_char_p
 print(kept.standard(), kept.blended(), raised.standard(), raised.blended(), raised.left())
+print(unnamed.standard(), unnamed.blended())
 print(host.plugins().decode(), host.ten())
 """
 
@@ -75,6 +77,8 @@ def test_the_standard_the_include_path_and_the_languages_are_the_authors(user):
         "kept_kernel.cu": "#include <c10/macros/Macros.h>\n" + LERP,
         "raised.cpp": MODULE.replace("NAME", "raised") + NEEDS_CXX20 + OTHER_NAMES,
         "raised_kernel.cu": NEEDS_CXX20 + LERP,
+        "unnamed.cpp": MODULE.replace("NAME", "unnamed"),
+        "unnamed_kernel.cu": LERP,
         "host.cpp": MODULE.replace("NAME", "host") + HOST,
         "cuda.cpp": "#include <cuda_runtime_api.h>\n#include <thrust/version.h>\n",
         "table.c": C_FILE,
@@ -84,8 +88,8 @@ def test_the_standard_the_include_path_and_the_languages_are_the_authors(user):
 
     said = fixed_line(submit(user, user.folder / "authors"))
 
-    assert user.python(USE) == "2017 125 2020 125 70\n$ORIGIN/plugins 10"
-    assert "raised.cpp needs c++20, and keeps its own erase, midpoint, ssize" in said
+    assert user.python(USE) == "2017 125 2020 125 70\n2020 125\n$ORIGIN/plugins 10"
+    assert "raised.cpp gets c++20, and keeps its own erase, midpoint, ssize" in said
 
 
 def test_a_ninja_that_the_env_lacks_changes_no_flag_and_no_language(user):

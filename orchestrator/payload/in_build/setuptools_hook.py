@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Callable
 
-from ..launcher import flags, order
+from ..launcher import flags, order, standards
 from ..launcher.command import CompilerCommand
 from ..records import events
 from ..records.settings import Settings
@@ -33,6 +33,9 @@ def install(distribution: Any) -> None:
     def build_extensions(command: Any) -> None:
         events.report(f"planned {sum(len(extension.sources) for extension in command.extensions)}")
         seconds = functools.partial(order.expected_seconds, _settings())
+        if hasattr(command, "use_ninja"):
+            for extension in command.extensions:
+                _note_unnamed_standards(extension)
         if not hasattr(command, "use_ninja"):  # Not torch's command.
             _compile_in_threads(command.compiler, seconds)
         elif not command.use_ninja:
@@ -76,6 +79,15 @@ def _note_project(distribution: Any) -> None:
         run_commands()
 
     distribution.run_commands = noting
+
+
+def _note_unnamed_standards(extension: Any) -> None:
+    for source in map(str, extension.sources):
+        given = extension.extra_compile_args or []
+        if isinstance(given, dict):
+            given = given.get("nvcc" if source.endswith(".cu") else "cxx") or []
+        if not any(str(word).lstrip("-").startswith("std") for word in given):
+            standards.note_left_to_torch(_settings(), source)
 
 
 def _is_ninja_lent() -> bool:

@@ -204,6 +204,7 @@ def _with_fixes(settings: Settings, command: CompilerCommand, run: _Runner) -> A
     is_own = all(fixing.is_of_the_package(settings, source) for source in sources)
     tried: list[Fix] = []
     afresh = as_written = False
+    command = standards.guarded_if_left_to_torch(settings, command)
     for _ in range(_MOST_ROUNDS_OF_FIXES):
         if standards.may_raise(settings, command) and standards.is_refused_by_torch(settings, command):
             command = standards.raised(settings, command)

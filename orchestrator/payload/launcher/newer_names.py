@@ -58,7 +58,7 @@ def guarded(settings: Settings, older: CompilerCommand, newer: CompilerCommand) 
             hidden[name] = gained[name]
     if not hidden:
         return newer
-    text = f"needs {newer.value('-std')}, and keeps its own {', '.join(hidden)}"
+    text = f"gets {newer.value('-std')}, and keeps its own {', '.join(hidden)}"
     fixing.report(settings, os.path.basename(source), text)
     return newer.adding_first("-I" + os.path.relpath(_write_copies(settings, newer, after.files(), hidden)))
 

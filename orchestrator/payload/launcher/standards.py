@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import subprocess
+from pathlib import Path
 
+from ..base import files
 from ..records.inputs import is_below
 from ..records.settings import Settings
 from . import architectures, includes, newer_names
@@ -13,6 +15,8 @@ from .fixes.compiler_errors import errors_in
 from .preprocessing import preprocess
 
 _YEARS = {"98": -2, "0x": 11, "1y": 14, "1z": 17, "2a": 20, "2b": 23, "2c": 26}
+# What torch gave a package that names no standard, until it needed C++20 itself.
+_USUAL_STANDARD = 17
 _PREPROCESSOR_OPTIONS = ("-D", "-U", "-I", "-isystem", "-iquote", "-idirafter")
 
 
@@ -64,3 +68,24 @@ def raised(settings: Settings, command: CompilerCommand) -> CompilerCommand:
     dialect = str(command.value("-std")).partition("++")[0]
     newer = command.with_value("-std", f"{dialect}++{settings.torch_standard}")
     return newer_names.guarded(settings, command, newer)
+
+
+def note_left_to_torch(settings: Settings, source: str) -> None:
+    """Note that the package names no standard for `source`. Its command cannot show who chose the one it has."""
+    _mark(settings, source).touch()
+
+
+def guarded_if_left_to_torch(settings: Settings, command: CompilerCommand) -> CompilerCommand:
+    """Return the command with a guard against newer names, if torch chose a standard that the author did not."""
+    if not command.source or settings.torch_standard <= _USUAL_STANDARD:
+        return command
+    if (
+        command.value("-std") != f"c++{settings.torch_standard}"
+        or not _mark(settings, command.source).exists()
+    ):
+        return command
+    return newer_names.guarded(settings, command.with_value("-std", f"c++{_USUAL_STANDARD}"), command)
+
+
+def _mark(settings: Settings, source: str) -> Path:
+    return Path(settings.work, "tmp", f"no-standard-{files.digest(os.path.realpath(source))[:32]}")
