@@ -1,15 +1,29 @@
 """Installed outside the checkout, hpcbuild still has its templates, sites and recipes."""
 
+import re
 import shutil
 import sys
 
 import pytest
+from packaging.requirements import Requirement
 
+from orchestrator.remote import release
 from tests.beds import stacks
 from tests.beds.machine import PROJECT, require, sh
 from tests.beds.researcher import NO_GPU
 
 OLDEST, NEWEST = "3.9", stacks.NEWEST_PYTHON
+
+
+def test_a_library_whose_private_modules_are_imported_has_an_upper_bound():
+    private = set()
+    for file in PROJECT.glob("orchestrator/**/*.py"):
+        private.update(re.findall(r"(?m)^\s*(?:from|import) (\w+)[\w.]*\._[a-z]", file.read_text()))
+    bounded = set()
+    for requirement in map(Requirement, release.requirements()):
+        if any(limit.operator == "<" for limit in requirement.specifier):
+            bounded.add(requirement.name)
+    assert "pip" in private and private <= bounded
 
 
 @pytest.mark.parametrize(

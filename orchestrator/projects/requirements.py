@@ -15,7 +15,7 @@ from packaging.markers import InvalidMarker, Marker
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-# pip has no public parser. These names are the same from pip 23.1 on, and its own tools use them.
+# pip has no public parser. These names are the same in all the releases that pyproject.toml allows.
 from pip._internal.req import req_file
 
 from orchestrator.errors import InputError
