@@ -26,7 +26,9 @@ from orchestrator.cli import (
     store,
     submit,
     sync,
+    why,
 )
+from orchestrator.cli.list import list_packages
 from orchestrator.cli.output import Output, help_page, warn
 from orchestrator.cli.process_title import hide_secret_arguments
 from orchestrator.errors import HpcbuildError, InputError, InputWarning
@@ -44,9 +46,11 @@ for _command in (
     sync.sync,
     bundle.bundle,
     env.env,
+    why.why,
     report.report,
 ):
     app.command()(_command)
+app.command("list")(list_packages)
 app.add_typer(site.app, name="site")
 app.add_typer(store.app, name="store")
 app.add_typer(schedule.app, name="schedule")

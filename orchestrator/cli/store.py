@@ -12,6 +12,7 @@ from orchestrator.errors import InputError
 if TYPE_CHECKING:
     from orchestrator.config.site import Site
     from orchestrator.home import Home
+    from orchestrator.inventory.disk import Usage
     from orchestrator.payload.records.entry import Entry
     from orchestrator.store.entries import Store
 
@@ -52,11 +53,14 @@ def _described(entry: "Entry") -> dict[str, object]:
 
 @app.command("list")
 def list_entries(site: SiteOption = None, as_json: JsonOption = False) -> None:
-    """List the built wheels."""
+    """List the built wheels, and the disk and the number of files that hpcbuild uses."""
+    from dataclasses import asdict
+
+    from orchestrator.inventory.disk import usage_by_kind
     from orchestrator.store.entries import last_used, size_of
     from orchestrator.units import readable_bytes
 
-    output, (_, _, store) = Output(as_json), _open(site)
+    output, (home, _, store) = Output(as_json), _open(site)
     entries = store.entries()
     rows = [
         (
@@ -74,7 +78,27 @@ def list_entries(site: SiteOption = None, as_json: JsonOption = False) -> None:
         output.table([("PACKAGE", "SOURCE", "TORCH", "GPUS", "CHECKED ON", "SIZE", "USED"), *rows])
     else:
         output.line(f"The store {store.folder} is empty.")
-    output.document({"store": str(store.folder), "entries": list(map(_described, entries))})
+    usages = usage_by_kind(home, store)
+    output.line()
+    _show_usage(output, usages)
+    output.document(
+        {
+            "store": str(store.folder),
+            "entries": list(map(_described, entries)),
+            "usage": list(map(asdict, usages)),
+        }
+    )
+
+
+def _show_usage(output: Output, usages: list["Usage"]) -> None:
+    from orchestrator.units import readable_bytes
+
+    rows = [("KIND", "SIZE", "FILES", "FOLDER")]
+    for usage in usages:
+        if usage.files:
+            rows.append((usage.kind, readable_bytes(usage.bytes), str(usage.files), ", ".join(usage.folders)))
+    total_bytes, total_files = sum(each.bytes for each in usages), sum(each.files for each in usages)
+    output.table([*rows, ("total", readable_bytes(total_bytes), str(total_files), "")])
 
 
 @app.command()

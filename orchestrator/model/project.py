@@ -26,6 +26,8 @@ class Editable(Model):
     """The top of the source, which may lie above `folder`."""
     outline: str = ""
     """A digest of its settings and files, apart from what its C, C++ and CUDA files hold. Empty for a commit."""
+    without_modules: str = ""
+    """A digest of the sizes and times of its files, apart from the Python modules, whose edits need no build."""
 
 
 class Project(Model):

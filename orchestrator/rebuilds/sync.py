@@ -18,15 +18,13 @@ from orchestrator.payload.install.changes import rolled_back_keys
 from orchestrator.payload.install.installed import install_record
 from orchestrator.probe.probes import Probes
 from orchestrator.rebuilds.memory import Memory, keep, recall
-from orchestrator.rebuilds.outdated import changes_in_plan, changes_since, not_in_env
+from orchestrator.rebuilds.outdated import changes_in_plan, changes_of, not_in_env
 from orchestrator.rebuilds.tracked import Tracked
-from orchestrator.resolving.outside import open_world
 from orchestrator.runs.folder import Run, read_all
 from orchestrator.runs.following import PATIENCE_SECONDS, Poller
 from orchestrator.runs.lifecycle import JobStates, Status, Tracker
-from orchestrator.secrecy import HIDDEN, HIDDEN_IN_URL
 from orchestrator.store.serving import Changes
-from orchestrator.submit import Prepared, for_any_shell, prepare, start
+from orchestrator.submit import Prepared, prepare, start
 from orchestrator.text import counted
 
 
@@ -75,7 +73,7 @@ class Sync:
             if request.has_install_files:
                 yield from self._consider_project(tracked, memory, request)
                 return
-            changes = _without_secrets(request, self._changes(tracked, _refusing_hidden_urls(request)))
+            changes = changes_of(self._probes, tracked)
             if changes.reasons and changes.lacking_variables:
                 name = changes.lacking_variables[0]
                 message = f"{changes.reasons[0]}, but its build read {name}, which this shell does not have as it was"
@@ -99,14 +97,6 @@ class Sync:
                 yield from self._rebuild(tracked, memory, prepared, changes)
         if not self._settings.dry_run:
             keep(self._home, f"{tracked.id}-refused", Memory())
-
-    def _changes(self, tracked: Tracked, request: Request) -> Changes:
-        if tracked.installed is None:
-            return Changes(["it is not installed"], [], [])
-        if tracked.installed.build is None:
-            return Changes([], [], [])  # It came as a wheel.
-        with open_world(self._probes, for_any_shell(self._probes, request), may_download=False) as world:
-            return changes_since(world, tracked.installed, tracked.installed.build)
 
     def _rebuild(
         self, tracked: Tracked, memory: Memory, prepared: Prepared, changes: Changes
@@ -220,36 +210,6 @@ class Sync:
         return Event(
             "failed", str(tracked), "\n".join(filter(None, lines)), status.run.id, status.cause, notify
         )
-
-
-def _refusing_hidden_urls(request: Request) -> Request:
-    """In a group's env, a colleague's install has only the public form of its request."""
-    for address in (request.what, request.source or "", *request.pip_options):
-        if "://" in address and (HIDDEN_IN_URL in address or "${" in address):
-            raise HpcbuildError(
-                f"it came from {address}, and only the user who installed it has the whole address",
-                fix="Leave it to their `sync`, or submit it once yourself.",
-                cause="variable-needed",
-            )
-    return request
-
-
-def _without_secrets(request: Request, changes: Changes) -> Changes:
-    """Return what has changed as far as that can be told without a colleague's secret settings."""
-    lacking = [name for name, value in request.set.items() if value == HIDDEN]
-    lacking += [name for name, values in request.config_settings.items() if HIDDEN in values]
-    if HIDDEN in request.build_options:
-        lacking.append("--build-option")
-    if not lacking:
-        return changes
-    of_key = [reason for reason in changes.of_key if not reason.startswith("flags changed")]
-    if of_key or changes.of_other_inputs:
-        raise HpcbuildError(
-            f"{[*of_key, *changes.of_other_inputs][0]}, but only the user who installed it has its {lacking[0]}",
-            fix="Leave it to their `sync`, or submit it once yourself with that setting.",
-            cause="variable-needed",
-        )
-    return Changes([], [], [])
 
 
 def _refuse_to_replace_editables(plan: Plan) -> None:

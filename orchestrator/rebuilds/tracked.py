@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orchestrator.config.catalog import read_manifest
+from orchestrator.config.document import read_document
 from orchestrator.config.request import Request
 from orchestrator.errors import InputError
 from orchestrator.home import Home
 from orchestrator.model.graph import Edge, Reason
 from orchestrator.payload.base import files
-from orchestrator.payload.records.spec import InstallRecord
+from orchestrator.payload.records.spec import InstallRecord, Layout
 from orchestrator.probe.probes import Probes
 from orchestrator.runs.private_requests import request_of
 from orchestrator.secrecy import public_document
@@ -28,6 +29,8 @@ class Tracked:
     request: Request
     installed: InstallRecord | None = None
     """The env's record of the install that answers the request now."""
+    place: str = ""
+    """The line of a manifest that lists it."""
 
     @property
     def id(self) -> str:
@@ -38,6 +41,8 @@ class Tracked:
     @property
     def reasons(self) -> list[Reason]:
         """Why it was installed, which a rebuild does not change."""
+        if self.place:
+            return [Reason(asked_by="file", asker=self.place, requirement=self.request.what)]
         edges = [Edge.model_validate(edge) for edge in self.installed.edges] if self.installed else []
         return [edge.reason for edge in edges if edge.needed_to == "run"]
 
@@ -53,22 +58,28 @@ def from_envs(home: Home, site: str | None) -> list[Tracked]:
         for record in envs.installs(layout):
             # An editable install follows a checkout, whose uncommitted work is not for sync to build.
             if record.build and not record.request.get("editable"):
-                changes = {"env": layout.python, **({"site": site} if site else {})}
-                tracked.append(Tracked(request_of(home, record).model_copy(update=changes), record))
+                tracked.append(of_install(home, layout, record, site))
     return tracked
+
+
+def of_install(home: Home, layout: Layout, record: InstallRecord, site: str | None) -> Tracked:
+    request = request_of(home, record)
+    return Tracked(request.model_copy(update={"env": layout.python, "site": site or request.site}), record)
 
 
 def from_manifest(probes: Probes, file: Path, site: str | None) -> list[Tracked]:
     manifest, base = read_manifest(file), file.absolute().parent
-    tracked = []
-    for entry in manifest.packages:
+    document, tracked = read_document(file), []
+    for number, entry in enumerate(manifest.packages):
+        line = document.place(("packages", number)).line
         for name in entry.envs:
             place = absolute(name, base) if os.sep in name or (base / name).is_dir() else name
             values = {**entry.model_dump(exclude={"envs"}), "env": place, "site": entry.site or manifest.site}
             if entry.has_install_files and "what" not in entry.model_fields_set:
                 values["what"] = ""
             request = with_absolute_paths(Request.model_validate(values), base)
-            tracked.append(_with_install(probes, request.model_copy(update={"site": site or request.site})))
+            package = _with_install(probes, request.model_copy(update={"site": site or request.site}))
+            tracked.append(replace(package, place=f"{file.absolute()}:{line}"))
     return tracked
 
 

@@ -427,6 +427,11 @@ def has_changes(checkout: Path) -> bool:
     return not status.ok or bool(status.stdout)
 
 
+def tracked_files(checkout: Path) -> list[str]:
+    listing = run_git("-C", checkout, "ls-files", "-z", "--recurse-submodules")
+    return listing.stdout.split("\0")[:-1]
+
+
 def is_partial(checkout: Path) -> bool:
     """Return whether it is a partial clone, which cannot hand over the history that it never fetched."""
     return run_git("-C", checkout, "config", "--get-regexp", r"^remote\..*\.promisor$").ok
