@@ -7,17 +7,25 @@ import re
 import shlex
 import shutil
 import subprocess
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-UNOPTIMIZED = ("-O0", "-g0", "-fno-lto", "-ffunction-sections", "-fdata-sections")
+# Without the last, GCC drops the handlers around a call that cannot throw, if it has compiled that function before.
+UNOPTIMIZED = ("-O0", "-g0", "-fno-lto", "-ffunction-sections", "-fdata-sections", "-fnon-call-exceptions")
 # nvcc's last step is such a command too. setuptools puts objects below build/temp.PLATFORM.
 _RECORDING_COMPILER = """#!/bin/bash
 {compiler} "$@" {flags} || exit
 while (($#)) && [[ $1 != -o ]]; do shift; done
 if [[ $2 == */temp.*/*.o ]]; then install -D "$2" {objects}/"${{2#*/temp.*/}}"; fi
 """
-_SECTION = re.compile(r"Relocation section '\.rela(\S+)'")
+_FUNCTION_SECTION = re.compile(r" *\d+ (\.text\.\S+)")
+_RELOCATIONS = re.compile(r"RELOCATION RECORDS FOR \[(\S+)\]")
+_RELOCATION = re.compile(r"[0-9a-f]+ R_\w+ +([^\s+-]+)")
+# A destructor cannot be overloaded, and GCC leaves out a clean-up that it finds no need for.
+_CLEAN_UP = re.compile(r"_Unwind_Resume|__cxa_(free_exception|guard_abort|end_catch)|_Zd[la]Pv.*|.*D[012]Ev")
+# GCC may give the two variants of a constructor one body, under either name.
+_CONSTRUCTOR = re.compile(r"C[12](?=[EI])")
 # Literals and tables for unwinding are numbered through the file.
 _NO_FUNCTION = (".L", ".rodata", ".eh_frame", ".gcc_except_table", ".debug")
 # In a mangled name, a length and the start of an identifier that nvcc makes up for one compile.
@@ -55,14 +63,18 @@ def recorded(folder: Path) -> dict[str, Calls]:
 def calls_in(object_file: Path) -> Calls:
     targets: dict[str, list[str]] = {}
     current: list[str] = []
-    for line in _lines_of("readelf", "--relocs", "--wide", str(object_file)):
-        section, columns = _SECTION.match(line), line.split()
-        if section:
+    # readelf would cut long names short.
+    for line in _lines_of("objdump", "--section-headers", "--reloc", "--wide", str(object_file)):
+        if function := _FUNCTION_SECTION.match(line):
+            targets[_comparable(function[1])] = []
+        elif section := _RELOCATIONS.match(line):
             current = []
             if not section[1].startswith(_NO_FUNCTION):
-                current = targets.setdefault(_comparable(section[1]), [])
-        elif len(columns) > 4 and columns[2].startswith("R_") and not columns[4].startswith(_NO_FUNCTION):
-            current.append(_comparable(columns[4]))
+                targets[_comparable(section[1])] = current
+        elif relocation := _RELOCATION.match(line):
+            target = relocation[1]
+            if not target.startswith(_NO_FUNCTION) and not _CLEAN_UP.fullmatch(target):
+                current.append(_comparable(target))
     exported = set()
     for line in _lines_of("nm", "--defined-only", "--extern-only", str(object_file)):
         _, kind, name = line.split()
@@ -72,13 +84,14 @@ def calls_in(object_file: Path) -> Calls:
 
 
 def differences(lean: Calls, plain: Calls) -> list[str]:
-    """Describe each function that refers to others than as written. One that nothing calls may be absent."""
+    """Describe each function that refers to others than as written. A missing function shows in its caller."""
     found = [f"only one defines {name}" for name in sorted(lean.exported ^ plain.exported)]
-    run_unasked = [name for name in plain.targets if name.startswith((".init_array", ".fini_array"))]
-    for name in sorted({*lean.targets, *run_unasked}):
+    for name in sorted({".init_array", ".fini_array", *(lean.targets.keys() & plain.targets.keys())}):
         ours, theirs = lean.targets.get(name, []), plain.targets.get(name, [])
-        if ours != theirs:
-            found.append(f"{name}: lean {sorted({*ours} - {*theirs})}, plain {sorted({*theirs} - {*ours})}")
+        for in_lean, in_plain in zip_longest(ours, theirs):
+            if in_lean != in_plain:
+                found.append(f"{name} refers to {in_lean}, and as written to {in_plain}")
+                break
     return found
 
 
@@ -90,4 +103,4 @@ def _comparable(symbol: str) -> str:
     """Return a symbol without the parts that differ from one compile to the next."""
     while made_up := _MADE_UP.search(symbol):
         symbol = f"{symbol[: made_up.start()]}@{symbol[made_up.end() + int(made_up[1]) :]}"
-    return _NUMBERED.sub("@", symbol)
+    return _NUMBERED.sub("@", _CONSTRUCTOR.sub("C1", symbol))
