@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.bench import PROJECT, Bench, commit, row, timed, timed_within
 from benchmarks.phases import Phases
 from orchestrator.config.catalog import find_recipe
-from orchestrator.config.request import Wanted
+from orchestrator.config.request import Request
 from orchestrator.config.site import Network
 from orchestrator.gpus import dotted
 from orchestrator.home import Home
@@ -47,7 +47,7 @@ def warm_compilers(bench):
 def unpacked(bench, name, requirement):
     os.environ["HPCBUILD_HOME"] = str(bench.folder / "download")
     home, tree = Home.from_environment(), bench.folder / name / requirement.partition("=")[0]
-    target = resolve_target(home, Wanted(what=requirement))
+    target = resolve_target(home, Request(what=requirement))
     source = Fetcher(home, Network(), target, platform.python_version()).pin()
     tree.mkdir(parents=True)
     timed("tar", "-xf", source.snapshot, "-C", tree)
