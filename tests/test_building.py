@@ -90,7 +90,6 @@ def test_extensions_and_their_files_compile_at_once_but_within_the_limit(user):
     assert max(map(int, (meeting / "company").read_text().split())) == 2
 
 
-@pytest.mark.slow
 def test_the_cache_sees_a_change_that_only_the_host_side_of_a_cuda_file_shows(user):
     origin = user.repository()
     kernel = (origin.folder / "kernel.cu").read_text() + '#ifndef __CUDA_ARCH__\n#include "host.h"\n#endif\n'
@@ -108,7 +107,6 @@ def test_a_wheel_without_the_architecture_asked_for_is_not_installed(user):
     assert contents(user.env) == before and user.json("store", "list")["entries"] == []
 
 
-@pytest.mark.slow
 def test_a_uv_venv_without_pip_gains_only_the_package(user):
     uv = shutil.which("uv", path=os.path.dirname(user.program[0])) or require("uv")
     sh(uv, "venv", "--python", "/usr/bin/python3", prefix := user.folder / "uv-env")
@@ -120,7 +118,6 @@ def test_a_uv_venv_without_pip_gains_only_the_package(user):
     assert not (site_packages(prefix) / "tinykernel").exists()
 
 
-@pytest.mark.slow
 def test_after_a_torch_change_only_files_that_include_torch_are_compiled(user):
     origin = standin.create(user.folder / "upstream")
     user.env = user.new_env("before", torch=True)

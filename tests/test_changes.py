@@ -42,7 +42,6 @@ def pip(person, *words):
     return person.shell(person.env / "bin/python", "-m", "pip", *words).stdout
 
 
-@pytest.mark.slow
 def test_several_packages_are_one_job_and_one_rollback(researcher):
     index = researcher.write("index/README", "").parent
     researcher.variables.update(PIP_NO_INDEX="1", PIP_FIND_LINKS=str(index))
@@ -67,7 +66,6 @@ def test_several_packages_are_one_job_and_one_rollback(researcher):
     assert contents(researcher.env) == before
 
 
-@pytest.mark.slow
 def test_if_one_package_fails_none_is_installed_and_the_other_stays_in_the_store(user):
     good, bad, before = (
         project(user, "good", compiled=True),
@@ -81,7 +79,6 @@ def test_if_one_package_fails_none_is_installed_and_the_other_stays_in_the_store
     assert ways(user.json("submit", good, bad)) == {"good": "store", "bad": "built"}
 
 
-@pytest.mark.slow
 def test_a_build_sees_the_new_version_of_a_package_that_it_imports(user):
     user.run("submit", project(user, "base", "1", compiled=True))
     version = "import base\nopen('top.py', 'a').write('BUILT_WITH = %r\\n' % base.VERSION)"
@@ -91,7 +88,6 @@ def test_a_build_sees_the_new_version_of_a_package_that_it_imports(user):
     assert user.json("submit", top, base)["cached"]
 
 
-@pytest.mark.slow
 def test_a_build_tool_that_needs_compiling_is_built_in_the_job_and_not_installed(user, index):
     release(index, project(user, "tool", compiled=True))
     package = project(user, "package", compiled=True, before="import tool")
@@ -139,7 +135,6 @@ def test_a_pin_on_another_torch_is_said_and_changes_nothing(user):
     assert user.python("import torch.version as v; print(v.__version__)") == "2.14.1"
 
 
-@pytest.mark.slow
 def test_a_dependency_changes_version_only_if_no_other_package_objects(user, index):
     for version in (1, 2):
         wheel(index, "shared", version, {"shared.py": f"VERSION = {version}"})
@@ -156,7 +151,6 @@ def test_a_dependency_changes_version_only_if_no_other_package_objects(user, ind
     assert user.python("import shared; print(shared.VERSION)") == "1"
 
 
-@pytest.mark.slow
 def test_a_requirement_that_only_the_job_learns_of_is_met_by_the_next_submit(user, index):
     wheel(index, "late", 1, {"late.py": ""})
     only_in_jobs = "import os\nassert 'HPCBUILD_ASKING' not in os.environ\nneeds = ['la' + 'te']"
@@ -165,7 +159,6 @@ def test_a_requirement_that_only_the_job_learns_of_is_met_by_the_next_submit(use
     assert ways(user.json("submit", package)) == {"package": "store", "late": "index"}
 
 
-@pytest.mark.slow
 def test_prune_covers_snapshots_mirrors_and_tools_but_not_the_users_own_files(user, index):
     wheel(index, "plain", 1, {"plain.py": ""})
     user.run("doctor", project(user, "package", arguments="install_requires=['plain']"))

@@ -51,7 +51,6 @@ def test_libraries_that_cannot_share_a_process_pass(user):
     assert user.json("submit", origin.url, *NO_GPU)["state"] == "installed"
 
 
-@pytest.mark.slow
 def test_a_library_that_the_package_never_loads_must_still_resolve_even_without_a_driver(user):
     origin = user.repository()
     source = "int cuInit(int), missing(void);\nint call(void) { return cuInit(0) + missing(); }\n"
@@ -62,7 +61,6 @@ def test_a_library_that_the_package_never_loads_must_still_resolve_even_without_
     user.run("submit", origin.url, *NO_GPU)
 
 
-@pytest.mark.slow
 def test_a_wheel_finds_a_library_from_a_module_with_no_variable_set(user):
     folder = user.write("module/outer.c", "int outer(void) { return 42; }\n").parent
     sh("gcc", "-shared", "-fPIC", "outer.c", "-o", "libouter.so", cwd=folder)
@@ -79,7 +77,6 @@ def test_a_wheel_finds_a_library_from_a_module_with_no_variable_set(user):
     assert f"export LD_LIBRARY_PATH={folder}" in user.json("submit", origin.url, *NO_GPU)["run_time"]
 
 
-@pytest.mark.slow
 def test_a_store_hit_is_imported_in_its_own_env_and_a_copy_that_shadows_it_is_named(user):
     origin = user.repository()
     origin.edit("tinykernel/__init__.py", "import glob", "import glob, undeclared")
@@ -300,7 +297,6 @@ def test_unused_cuda_files_are_accepted_only_with_proof_that_they_are_meant_to_b
     assert user.json("submit", "./solver-1.0")["state"] == "installed"
 
 
-@pytest.mark.slow
 def test_a_real_pybind11_torch_extension_is_built_and_works(user):
     user.env = user.new_env("torch", torch=True)
     user.write("ops/bindings.cpp", BINDINGS)
@@ -346,7 +342,6 @@ print([check(False), check(True)])
 """
 
 
-@pytest.mark.slow
 def test_tiny_cuda_nns_check_fails_a_model_that_ignores_its_input():
     said = sh(
         stacks.torch_env() / "bin/python", "-c", ON_THE_CPU, PROJECT / "recipes/tiny-cuda-nn.py", cwd="/"

@@ -20,7 +20,6 @@ def submit(user, origin, recipe, *options, **more):
     return user.json("submit", "--recipe", path, "--source", origin.url, *NO_GPU, *options, **more)
 
 
-@pytest.mark.slow
 def test_a_library_that_only_cmake_needs_is_checked_before_queueing(user, origin):
     recipe = "cmake: {libraries: [nosuchlibrary]}"
     refused = submit(user, origin, recipe, "--no-fetch", status=1)
@@ -29,20 +28,17 @@ def test_a_library_that_only_cmake_needs_is_checked_before_queueing(user, origin
     submit(user, origin, recipe, "--no-fetch", "--no-cmake", "--dry-run")
 
 
-@pytest.mark.slow
 def test_when_only_cmake_fails_the_advice_is_to_leave_it_out(user, origin):
     assert "--no-cmake" in submit(user, origin, "cmake: {}", status=1)["fix"]
     files = submit(user, origin, "cmake: {}", "--no-cmake")["files"]
     assert files["from_cache"] == files["done"] and user.edition() == 1
 
 
-@pytest.mark.slow
 def test_when_the_wheel_fails_too_that_is_not_the_advice(user, origin):
     origin.commit({"kernel.cu": "not CUDA\n"})
     assert "--no-cmake" not in submit(user, origin, "cmake: {}", status=1)["fix"]
 
 
-@pytest.mark.slow
 def test_cmake_finds_the_libraries_of_a_toolkit_from_wheels(user, origin):
     """The wheels have no libcudart.so, and cmake looks for it beside the real nvcc."""
     lists = """\
@@ -88,14 +84,12 @@ install(TARGETS kernels DESTINATION bycmake)
     user.write("bycmake/kernel.cu", "#include <value.h>\n__global__ void fill(int* out) { *out = VALUE; }\n")
 
 
-@pytest.mark.slow
 def test_a_cuda_library_that_cmake_links_counts_as_the_packages_own(user):
     write_cmake_package(user)
     run = user.json("submit", "./bycmake", *NO_GPU)
     assert "the wheel holds sm_86" in (user.run_folder(run) / "build.log").read_text()
 
 
-@pytest.mark.slow
 def test_a_cuda_file_with_a_system_include_folder_comes_from_the_cache_until_a_header_changes(user):
     def cached_files():
         return user.json("submit", "./bycmake", *NO_GPU)["ways"].get("cached", [])

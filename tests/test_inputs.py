@@ -258,10 +258,7 @@ NOT_READ = {
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(
-    "group",
-    [pytest.param(name, marks=() if name == "variables" else pytest.mark.slow) for name in READ],
-)
+@pytest.mark.parametrize("group", READ)
 def test_each_input_that_was_read_gives_the_result_of_a_fresh_build(user, group):
     probe = Probe(user)
     before, _ = probe.submit()
@@ -275,7 +272,6 @@ def test_each_input_that_was_read_gives_the_result_of_a_fresh_build(user, group)
     assert not [path for path in records if TOKEN in path.read_text()]
 
 
-@pytest.mark.slow
 def test_no_input_that_was_not_read_causes_a_build(user):
     probe = Probe(user)
     first, _ = probe.submit()
@@ -295,7 +291,6 @@ def test_torch_in_a_test_extra_does_not_make_a_package_need_torch(user):
     assert user.json("store", "list")["entries"][0]["parts"]["torch"] == "none"
 
 
-@pytest.mark.slow
 def test_sync_repeats_settings_and_notices_read_inputs_but_never_drops_a_variable(user):
     probe = Probe(user)
     probe.set_option()

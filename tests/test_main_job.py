@@ -69,7 +69,6 @@ def test_a_package_is_built_installed_reused_and_rolled_back_without_slurm(user)
     assert "no install" in user.run("rollback", status=1).stderr
 
 
-@pytest.mark.slow
 def test_a_checkout_that_is_not_installed_can_build(user):
     tool = user.folder / "tool"
     sh(sys.executable, "-m", "venv", "--without-pip", tool)
@@ -151,9 +150,7 @@ def test_one_gpu_job_builds_checks_and_installs(researcher):
     assert contents(researcher.env) == before
 
 
-@pytest.mark.parametrize(
-    ("placement", "jobs"), [pytest.param("split", 4, marks=pytest.mark.slow), ("array", 5)]
-)
+@pytest.mark.parametrize(("placement", "jobs"), [("split", 4), ("array", 5)])
 def test_a_split_run_compiles_on_cpus_and_checks_on_each_gpu_type(researcher, placement, jobs):
     researcher.use_fake_gpus()
     origin = researcher.repository()
@@ -168,7 +165,6 @@ def test_a_split_run_compiles_on_cpus_and_checks_on_each_gpu_type(researcher, pl
     assert researcher.edition() == 1
 
 
-@pytest.mark.slow
 def test_a_failed_parent_ends_the_whole_chain(researcher):
     origin = researcher.repository()
     origin.commit({"kernel.cu": "__global__ void k() { undeclared_name(); }\n"})
@@ -191,7 +187,6 @@ def test_a_failed_parent_ends_the_whole_chain(researcher):
     assert "undeclared_name" in researcher.run("logs").stdout
 
 
-@pytest.mark.slow
 def test_where_jobs_cannot_write_the_next_status_installs(researcher):
     researcher.site("install_on: login")
     queued = researcher.json("submit", researcher.repository().url, *NO_GPU, "--detach")
@@ -202,7 +197,6 @@ def test_where_jobs_cannot_write_the_next_status_installs(researcher):
     assert researcher.edition() == 1
 
 
-@pytest.mark.slow
 def test_the_script_runs_again_under_plain_sbatch(researcher):
     done = researcher.json("submit", researcher.repository().url, *NO_GPU)
     researcher.run("rollback")
@@ -211,7 +205,6 @@ def test_the_script_runs_again_under_plain_sbatch(researcher):
     assert researcher.edition() == 1
 
 
-@pytest.mark.slow
 def test_torchsort_from_the_index_needs_no_variable_set_by_hand(researcher):
     use_site_init(researcher)
     researcher.env = researcher.new_env("sorting", torch=True)

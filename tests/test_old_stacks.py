@@ -25,7 +25,6 @@ def only_cuda_13(channel):
     return f"stacks: {{name: new}}\nnetwork: {{cuda11_channel: '{channel}'}}"
 
 
-@pytest.mark.slow
 def test_a_python_37_env_builds_and_rebuilds_when_a_variable_changes(user):
     user.env = user.new_env("old", torch=stacks.python("3.7"))
     folder = shutil.copytree(PROJECT / "tests/packages/tinykernel", user.folder / "package")
@@ -69,7 +68,6 @@ def test_the_oldest_gcc_follows_torch(torch, gcc):
     assert compatibility.oldest_gcc(torch) == gcc
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(3600)
 def test_the_stand_in_builds_with_python_37_torch_1_13_and_a_fetched_cuda_11(user):
     user.env = user.new_env("old", torch=stacks.python37_torch_env())

@@ -32,7 +32,7 @@ def test_a_library_whose_private_modules_are_imported_has_an_upper_bound():
         (OLDEST, "wheel"),
         pytest.param(OLDEST, "git", marks=pytest.mark.slow),
         pytest.param(NEWEST, "wheel", marks=pytest.mark.slow),
-        pytest.param(NEWEST, "git", marks=pytest.mark.slow),
+        (NEWEST, "git"),
     ],
 )
 def test_an_installed_copy_runs_the_main_job(researcher, python, kind):

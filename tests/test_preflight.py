@@ -142,7 +142,6 @@ def test_torch_lacks_gpu_arch(user):
     )
 
 
-@pytest.mark.slow
 def test_torch_missing_broken_or_without_cuda(user):
     folder = pretend.torch(user.env, "2.13.0+cpu", None)
     refused(user, "torch-cpu-only")
@@ -198,7 +197,6 @@ def test_the_trial_compile_runs_once_and_while_torch_is_being_imported(user):
     assert trials.read_text() == "trial\n"
 
 
-@pytest.mark.slow
 def test_cuda_dev_files_missing(user):
     (site_packages(user.env) / "nvidia").unlink()
     if os.path.exists("/usr/local/cuda/include/cublas_v2.h"):
@@ -219,7 +217,6 @@ def test_a_trial_that_passed_through_cpath_is_not_trusted_without_it(user):
     assert "only_here.h" in str(user.json(*request, status=1)["findings"])
 
 
-@pytest.mark.slow
 def test_a_header_that_the_toolkit_lacks_is_fetched_and_the_advice_works_too(user):
     if os.path.exists("/usr/local/cuda/include/nvml.h"):
         pytest.skip("this machine's toolkit is complete")
@@ -264,7 +261,6 @@ def test_libstdcxx_too_old(user, no_modules):
     assert "GLIBCXX_3.4.99" in refused(user, "libstdcxx-too-old", "--no-fetch")["found"]
 
 
-@pytest.mark.slow
 def test_system_headers_missing(user):
     recipe = user.write("recipe.yaml", "headers: [EGL/no-such-egl.h]\n")
     assert "EGL/no-such-egl.h" in refused(user, "system-headers-missing", "--recipe", recipe)["found"]
@@ -322,7 +318,6 @@ def test_pycuda_runtime_compile(user):
     assert "export PATH=/" in before_the_build and "-ccbin /" in before_the_build
 
 
-@pytest.mark.slow
 def test_time_limit(researcher):
     researcher.site("queues: {a40: {max_time: 10m}}")
     assert findings(researcher)["time-limit"]["level"] == "warning"

@@ -94,7 +94,6 @@ def test_paths_are_no_part_of_the_key_and_more_covers_less():
     assert key(cmake=True).covers(key(archs=[86]))
 
 
-@pytest.mark.slow
 def test_another_account_partition_or_path_hits(researcher):
     origin = researcher.repository()
     researcher.run("submit", origin.url, "--no-gpu-check", "--account", "test-gpu", "--partition", "gpuA40x4")
@@ -104,7 +103,6 @@ def test_another_account_partition_or_path_hits(researcher):
     assert (hit["state"], hit["cached"], hit["jobs"]) == ("installed", True, [])
 
 
-@pytest.mark.slow
 def test_a_damaged_entry_is_rebuilt_and_force_rebuilds_a_sound_one(user):
     origin = user.repository()
     user.run("submit", origin.url, *NO_GPU)
@@ -120,7 +118,6 @@ def test_a_damaged_entry_is_rebuilt_and_force_rebuilds_a_sound_one(user):
     assert not forced["cached"] and newest["run"] == forced["run"]
 
 
-@pytest.mark.slow
 def test_pruning_keeps_what_is_installed_and_what_rollback_needs(user):
     origin = user.repository()
     for edition in (1, 2, 3):
@@ -136,7 +133,6 @@ def test_pruning_keeps_what_is_installed_and_what_rollback_needs(user):
     assert user.edition() == 1
 
 
-@pytest.mark.slow
 def test_a_group_shares_a_store_but_the_world_cannot(researcher):
     shared = researcher.folder / "shared"
     shared.mkdir()
@@ -157,7 +153,6 @@ def test_a_group_shares_a_store_but_the_world_cannot(researcher):
     assert researcher.json("submit", origin.url, *options, env={"HPCBUILD_HOME": colleague})["cached"]
 
 
-@pytest.mark.slow
 def test_another_commit_of_hpcbuild_has_its_own_cached_answers(user):
     other = shutil.copytree(PROJECT / "orchestrator", user.folder / "other/orchestrator")
     for name in ("templates", "site-configs", "recipes"):

@@ -33,7 +33,6 @@ def test_sync_follows_a_branch_and_is_silent_otherwise(user):
     assert kinds(user, "--force") == ["started", "installed"] and user.edition() == 2
 
 
-@pytest.mark.slow
 def test_a_failure_is_told_once_and_tried_again_only_when_forced_or_changed(user):
     origin, mailbox = user.repository(), user.folder / "mailbox"
     notify = ["--notify", f"cat >> {mailbox}"]
@@ -62,7 +61,6 @@ def test_passing_faults_get_three_tries():
     assert not memory.has_given_up and memory.note_failure("gcc-too-new")
 
 
-@pytest.mark.slow
 def test_a_manifest_keeps_a_labs_envs_and_one_bad_env_stops_no_other(user):
     user.repository()
     other = user.new_env("other")
@@ -83,7 +81,6 @@ def test_a_manifest_keeps_a_labs_envs_and_one_bad_env_stops_no_other(user):
     assert "sm_80 is wanted too" in user.run("sync", manifest, "--dry-run").stdout
 
 
-@pytest.mark.slow
 def test_new_gpus_or_a_new_toolchain_at_the_site_make_a_build_outdated(researcher):
     researcher.run("submit", researcher.repository().url, "--no-gpu-check")
     researcher.site("queues: {h100: {partition: gpuA100x4, gpus: h100}}")
@@ -113,7 +110,6 @@ def test_old_runs_are_pruned_but_the_newest_are_kept(user):
     assert min(run["run"] for run in user.json("status")["runs"]) == "00000003"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("method", ["crontab", "scrontab"])
 def test_the_real_daemon_rebuilds_with_nobody_logged_in(researcher, method):
     """Three envs meet a new commit, a broken commit and a new torch, since each firing takes a minute."""

@@ -12,8 +12,10 @@ from tests.beds.machine import sh, unavailable
 from tests.beds.researcher import NO_GPU, site_packages
 from tests.standin import repository as standin
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
-each_package = pytest.mark.parametrize("package", ["stand-in", "torchsort"])
+pytestmark = [pytest.mark.long, pytest.mark.timeout(1800)]
+each_package = pytest.mark.parametrize(
+    "package", ["stand-in", pytest.param("torchsort", marks=pytest.mark.slow)]
+)
 
 
 def request_for(package, person, era="E"):
@@ -55,7 +57,14 @@ def test_cuda_12_torch_where_the_site_offers_only_cuda_13(researcher, package):
         researcher.load_without_variables("tinycudann_bindings._86_C")
 
 
-@pytest.mark.parametrize(("package", "era"), [("stand-in", "A"), ("stand-in", "C"), ("torchsort", None)])
+@pytest.mark.parametrize(
+    ("package", "era"),
+    [
+        ("stand-in", "A"),
+        pytest.param("stand-in", "C", marks=pytest.mark.slow),
+        pytest.param("torchsort", None, marks=pytest.mark.slow),
+    ],
+)
 def test_python_39_with_a_cuda_11_torch_and_toolkit(researcher, package, era):
     toolkit, cxx = stacks.cuda11_toolkit()
     researcher.write("modules/cuda/11.8.lua", f'prepend_path("PATH", "{toolkit}/bin")\n')
@@ -74,8 +83,8 @@ def test_era_b_gets_the_newer_standard_that_torch_needs(user):
 
 
 def test_gcc_is_fetched_even_without_a_conda(user):
-    """The stack's only compiler is too old, and neither conda nor ccache is on PATH."""
-    path = pretend.path_without(user, "gcc", "g++", "c++", "ccache", "conda", "mamba")
+    """The stack's only compiler is too old, and no conda is on PATH."""
+    path = pretend.path_without(user, "gcc", "g++", "c++", "conda", "mamba")
     user.site(f"stacks: {{name: bare, cuda_home: {os.path.realpath('/usr/local/cuda')}}}")
     origin, bare = user.repository(), {"PATH": path, "MAMBA_EXE": "", "CONDA_EXE": ""}
     done = user.run("submit", origin.url, *NO_GPU, env=bare)

@@ -58,7 +58,6 @@ def variants(value):
             yield changed
 
 
-@pytest.mark.slow
 def test_no_wrong_field_breaks_the_listing_or_turns_failure_into_success(runs):
     good, bad = runs
     invoke, tried = CliRunner().invoke, 0

@@ -40,7 +40,6 @@ def test_scancel_is_seen_in_squeue_then_in_sacct_then_in_the_log(lab):
         assert verdict(lab.ending(run)) == ("cancelled", "job-cancelled")
 
 
-@pytest.mark.slow
 def test_a_time_limit_gets_one_retry_with_more_time_and_loses_no_finished_file(lab):
     lab.site("queues: {cpu: {time: 10m, max_time: 15m}, a40: {time: 10m, max_time: 15m}}")
     lab.change_sources()
@@ -57,7 +56,6 @@ def test_a_time_limit_gets_one_retry_with_more_time_and_loses_no_finished_file(l
     assert "DUE TO TIME LIMIT" in lab.run("logs").stdout
 
 
-@pytest.mark.slow
 def test_a_time_limit_at_the_sites_maximum_ends_the_run(lab):
     lab.site("queues: {cpu: {max_time: 1m}, a40: {max_time: 1m}}")
     run = lab.paused()
@@ -65,7 +63,6 @@ def test_a_time_limit_at_the_sites_maximum_ends_the_run(lab):
     assert len(lab.jobs_of(run)) == 1
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("more", "expected"), [(0, ("installed", None)), (900, ("failed", "out-of-memory"))])
 def test_out_of_memory_gets_one_retry_with_fewer_compiles(lab, more, expected):
     if "task/cgroup" not in lab.slurm("scontrol", "show", "config"):
@@ -81,7 +78,6 @@ def test_out_of_memory_gets_one_retry_with_fewer_compiles(lab, more, expected):
     assert len(lab.jobs_of(done)) == 2 and lab.job_state(done["jobs"][0]) == "OUT_OF_MEMORY"
 
 
-@pytest.mark.slow
 def test_a_requeued_job_loses_no_finished_file_and_is_judged_by_its_last_start(lab):
     lab.change_sources()
     run = lab.paused(then=FAIL)
@@ -98,7 +94,6 @@ def test_a_requeued_job_loses_no_finished_file_and_is_judged_by_its_last_start(l
     assert compiled(lab.run_folder(run)) == ["hit kernel.cu"]
 
 
-@pytest.mark.slow
 def test_a_held_job_is_not_waited_for_and_goes_on_when_released(lab):
     lab.change_sources()
     lab.site("options: [--hold]")
@@ -112,7 +107,6 @@ def test_a_held_job_is_not_waited_for_and_goes_on_when_released(lab):
     assert lab.ending(held)["state"] == "installed"
 
 
-@pytest.mark.slow
 def test_a_run_does_not_wait_for_an_identical_build_that_is_then_held(lab):
     lab.change_sources()
     lab.site("options: [--begin=now+3600]")
@@ -141,7 +135,6 @@ def test_a_forgotten_failure_is_still_a_failure_without_sacct(lab):
     assert done["state"] == "failed" and "undeclared_name" in str(done["evidence"])
 
 
-@pytest.mark.slow
 def test_a_job_that_the_controller_has_really_purged(lab):
     run = lab.paused()
     lab.slurm("scancel", *run["jobs"])
@@ -149,7 +142,6 @@ def test_a_job_that_the_controller_has_really_purged(lab):
     assert verdict(lab.ending(run)) == ("cancelled", "job-cancelled")
 
 
-@pytest.mark.slow
 def test_results_that_show_late_or_never(lab):
     run = lab.submit("--detach")
     lab.await_state(*run["jobs"], "COMPLETED")

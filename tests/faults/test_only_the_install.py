@@ -38,7 +38,6 @@ def test_an_older_run_that_ends_last_is_superseded(local_lab):
     assert lab.edition() == 2
 
 
-@pytest.mark.slow
 def test_two_forced_runs_of_one_package_both_end_truthfully(local_lab):
     lab = local_lab
     runs = [lab.paused(), lab.submit("--detach")]

@@ -2,8 +2,6 @@
 
 import shutil
 
-import pytest
-
 from orchestrator.payload.install import transaction
 from tests.beds import stacks
 from tests.beds.researcher import NO_GPU, contents, site_packages
@@ -34,7 +32,6 @@ def half_installed(lab):
     return run
 
 
-@pytest.mark.slow
 def test_a_lock_is_kept_while_its_owner_lives_on_another_node_and_taken_once_it_has_died(lab):
     run = half_installed(lab)
     (owner,) = (lab.env / ".hpcbuild/lock").iterdir()
@@ -71,7 +68,6 @@ def test_a_copy_that_conda_owns_is_left_to_conda(user):
     assert contents(user.env) == before and not user.json("status")["runs"]
 
 
-@pytest.mark.slow
 def test_an_editable_install_is_refused_even_if_it_is_made_while_the_job_runs(local_lab):
     lab = local_lab
     work = lab.write("fault/work/setup.py", "import setuptools\nsetuptools.setup(name='tinykernel')\n").parent

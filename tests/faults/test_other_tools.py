@@ -85,7 +85,6 @@ def test_pip_and_uv_list_check_and_uninstall(tmp_path):
     assert left - set(contents(new_env(tmp_path / "empty").prefix)) <= {".lock"}  # uv leaves that.
 
 
-@pytest.mark.slow
 def test_conda_lists_them_beside_its_own(tmp_path):
     prefix = tmp_path / "env"
     shutil.copytree(stacks.python("3.9"), prefix, symlinks=True)

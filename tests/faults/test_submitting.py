@@ -117,7 +117,6 @@ def test_status_asks_once_for_all_runs_and_lists_them_even_without_slurm(lab):
     assert [run["state"] for run in listed] == ["cancelled", "unknown", "unknown"]
 
 
-@pytest.mark.slow
 def test_twenty_submits_at_once_make_one_build(lab):
     lab.change_sources()
     submits = [lab.start(*lab.request, "--detach") for _ in range(20)]
@@ -134,7 +133,6 @@ def test_twenty_submits_at_once_make_one_build(lab):
     assert lab.env_is_untouched()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("purged", ["objects/*", "HEAD"])
 def test_a_half_purged_mirror_is_repaired(local_lab, purged):
     local_lab.submit()

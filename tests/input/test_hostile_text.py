@@ -211,7 +211,6 @@ def test_lmod_reads_the_module_file_as_it_was_meant(plan, home, researcher):
     check()
 
 
-@pytest.mark.slow
 def test_a_whole_run_works_from_hostile_folders_on_slurm(researcher):
     name, ref = FOLDER_NAME, "-a'b\"$(id)`id`;%j\u00e9"
     researcher.home = researcher.home.rename(researcher.folder / f"{name}home")

@@ -187,7 +187,6 @@ def test_an_unchanged_file_is_compiled_again_if_a_new_header_changes_it(user):
     assert value_after_an_edit() == 222
 
 
-@pytest.mark.slow
 def test_an_error_names_the_checkout_and_sync_leaves_the_work_alone(user):
     folder = plain_package(user, {"a.cu": "__global__ void a(float* x) { *x = FLT_MAX; }\n"})
     user.run("submit", "-e", folder, *NO_GPU)
@@ -204,7 +203,6 @@ def test_an_error_names_the_checkout_and_sync_leaves_the_work_alone(user):
     assert user.python("import plain; print(plain.__file__)") == f"{folder}/plain/__init__.py"
 
 
-@pytest.mark.slow
 def test_an_ordinary_install_and_an_editable_one_replace_each_other(user):
     checkout = user.repository()
     edit(checkout.folder / "tinykernel/__init__.py", "EDITION = 1", "EDITION = 2")
@@ -214,7 +212,6 @@ def test_an_ordinary_install_and_an_editable_one_replace_each_other(user):
         assert user.edition() == edition
 
 
-@pytest.mark.slow
 def test_inside_an_allocation_no_job_is_queued(researcher):
     checkout = researcher.repository()
     srun = ["srun", "-A", "test-cpu", "-p", "cpu", "-c", "2", "--mem", "4G"]
@@ -231,7 +228,6 @@ def test_inside_an_allocation_no_job_is_queued(researcher):
     assert researcher.edition() == 1
 
 
-@pytest.mark.slow
 def test_an_allocations_gpu_checks_the_build_and_without_one_a_job_is_queued(researcher):
     researcher.use_fake_gpus()
     submit = [*researcher.program, "submit", "-e", researcher.repository().folder]

@@ -3,8 +3,6 @@
 import shlex
 from pathlib import Path
 
-import pytest
-
 from orchestrator.payload.base import fatbin, slurm
 from orchestrator.toolchains.jit_cache import borrow_folder
 from tests.beds import pretend
@@ -41,7 +39,6 @@ def test_a_failure_fails_the_eval_too(user):
     assert done.returncode == 1 and "not for sm_90" in done.stderr and "Traceback" not in done.stderr
 
 
-@pytest.mark.slow
 def test_a_job_compiles_at_first_use_even_after_one_was_killed_doing_so(researcher):
     researcher.env = researcher.new_env("my env", torch=True)
     researcher.write("k.cu", "__global__ void fill(float* out) { *out = 1; }\n")

@@ -3,8 +3,6 @@
 import re
 import shlex
 
-import pytest
-
 from tests.beds.researcher import NO_GPU
 
 
@@ -14,7 +12,6 @@ def project(user, name, code=""):
     return user.folder / name
 
 
-@pytest.mark.slow
 def test_an_exported_wheel_installs_with_the_printed_command(user):
     assert "has nothing that hpcbuild built" in user.run("store", "export", "out", status=2).stderr
     repository = user.repository()
@@ -32,7 +29,6 @@ def test_an_exported_wheel_installs_with_the_printed_command(user):
     assert "is another build" in user.run("store", "export", "my wheels", status=2).stderr
 
 
-@pytest.mark.slow
 def test_the_advice_for_an_undeclared_import_works(user):
     helper, needy = project(user, "tiny_helper"), project(user, "needy", "import tiny_helper")
     pip = [user.env / "bin/python", "-m", "pip"]

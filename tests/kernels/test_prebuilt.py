@@ -120,7 +120,6 @@ def test_a_right_wheel_is_checked_and_installed_with_no_compile(makers, binary, 
     assert (run["jobs"], run["files"]["done"], len(makers.server.requests)) == ([], 0, requests)
 
 
-@pytest.mark.slow
 def test_a_wheel_that_is_passed_over_or_refused_is_built(makers, binary, user):
     makers.publish(binary)
     user.run("submit", "tinykernel==1.0", *NO_GPU)
@@ -133,7 +132,6 @@ def test_a_wheel_that_is_passed_over_or_refused_is_built(makers, binary, user):
     assert user.json("submit", "tinykernel==1.0", *NO_GPU, "--no-prebuilt")["packages"][0]["how"] == "built"
 
 
-@pytest.mark.slow
 def test_a_wheel_that_fails_its_check_is_not_installed_and_the_advice_works(makers, user):
     makers.publish(library(user.folder, "int absent(); int value = absent();"))
 
@@ -142,7 +140,6 @@ def test_a_wheel_that_fails_its_check_is_not_installed_and_the_advice_works(make
     assert user.edition() == 1
 
 
-@pytest.mark.slow
 def test_on_a_cluster_its_gpu_code_is_loaded_in_a_job_that_compiles_nothing(researcher, binary):
     makers = Makers(researcher, type("NoServer", (), {"address": ""}))
     makers.recipe(f"wheel_indexes: {makers.folder}")
@@ -177,7 +174,6 @@ def test_a_wheel_for_another_system_is_passed_over(makers, binary, monkeypatch, 
     assert makers.search(monkeypatch, arch=(89,))[0].key.archs == [89]
 
 
-@pytest.mark.slow
 def test_a_wheel_is_taken_only_for_the_envs_own_torch(makers, monkeypatch, tmp_path):
     makers.user.env = makers.user.new_env("torch-env", torch=True)
     right = library(

@@ -18,7 +18,6 @@ from tests.beds.researcher import NO_GPU, site_packages
 from tests.machines.centre import Centre
 from tests.test_sites import CLUSTERS
 
-slow = pytest.mark.slow
 CU128 = ("2.8.0+cu128", "12.8", "sm_70 sm_75 sm_80 sm_86 sm_90")
 TORCHES = [CU128, ("2.7.1+cu118", "11.8", CU128[2]), ("2.14.1+cu130", "13.0", pretend.CU130_GPUS)]
 
@@ -93,7 +92,6 @@ def test_a_torch_from_a_module_outlasts_a_purge_and_so_does_a_sticky_module(cent
     assert first(selection).stack.modules == ("purge", "load cuda/12.8", "load PyTorch/2.8.0")
 
 
-@slow
 def test_a_torch_whose_library_comes_from_a_module_keeps_it(centre, monkeypatch):
     folder, torch = centre.person.folder, site_packages(centre.person.env) / "torch"
     sh("gcc", "-shared", "-xc", "/dev/null", "-o", folder / "libcudnn.so")
@@ -104,7 +102,6 @@ def test_a_torch_whose_library_comes_from_a_module_keeps_it(centre, monkeypatch)
     assert first(centre.selection(monkeypatch, "module load cudnn")).stack.modules[-1] == "load cudnn/9"
 
 
-@slow
 def test_a_torch_module_that_conflicts_with_the_stack_brings_its_own_toolchain(centre, monkeypatch):
     centre.cuda("cuda/12.8", "12.8")
     centre.cuda("cuda/12.6", "12.6")
@@ -119,7 +116,6 @@ def test_a_torch_module_that_conflicts_with_the_stack_brings_its_own_toolchain(c
     assert finding.cause == "module-hides-env" and "no torch" in finding.found
 
 
-@slow
 def test_a_cuda_that_lmod_hides_behind_other_modules_is_found(lmod, monkeypatch):
     gpu, by_gcc = lmod.person.folder / "gpu", lmod.person.folder / "by-gcc"
     lmod.module("gpu/0.17", f"prepend-path MODULEPATH {gpu}")
@@ -132,7 +128,6 @@ def test_a_cuda_that_lmod_hides_behind_other_modules_is_found(lmod, monkeypatch)
     assert describe(first(lmod.selection(monkeypatch))) == "CUDA 11.8, GCC 11.3.0"
 
 
-@slow
 def test_a_job_builds_with_a_torch_from_a_module(centre):
     user = centre.person
     pretend.torch(user.env)
@@ -163,11 +158,7 @@ def _offer_the_modules_of(centre, site):
     [
         ("lonestar6", "as listed", TORCHES[1:2]),
         ("expanse", "withdrawn", TORCHES[:1]),
-        *(
-            pytest.param(name, state, TORCHES, marks=slow)
-            for name in CLUSTERS
-            for state in ("as listed", "withdrawn")
-        ),
+        *((name, state, TORCHES) for name in CLUSTERS for state in ("as listed", "withdrawn")),
     ],
     ids=lambda value: value if isinstance(value, str) else len(value),
 )
@@ -185,7 +176,6 @@ def test_every_shipped_site_has_a_toolchain_for_all_its_gpus(lmod, monkeypatch, 
         assert compatibility.oldest_gcc(version) <= gcc <= toolkit.max_gcc
 
 
-@slow
 def test_a_toolkit_that_leaves_out_a_gpu_is_the_last_resort(lmod, monkeypatch):
     pretend.torch(lmod.person.env, *TORCHES[1])
     lmod.cuda("cuda/11.4", "11.4")

@@ -14,8 +14,6 @@ from orchestrator.planning.cpus import usable_queues
 from tests.beds.machine import PROJECT, require, unavailable
 from tests.beds.researcher import NO_GPU
 
-slow = pytest.mark.slow
-
 
 @pytest.fixture
 def as_another_cpu():
@@ -25,7 +23,6 @@ def as_another_cpu():
     return [require("setarch"), "i686"]
 
 
-@slow
 def test_a_build_works_where_tmp_is_noexec(user):
     if os.geteuid() != 0:
         unavailable("mounting a file system needs root")
@@ -40,14 +37,12 @@ def test_a_build_works_where_tmp_is_noexec(user):
     assert user.edition() == 1
 
 
-@slow
 def test_a_build_works_where_tmpdir_is_gone(user):
     (user.home / "cache/trials").unlink()
     user.run("submit", user.repository().url, *NO_GPU, env={"TMPDIR": str(user.folder / "job_12")})
     assert user.edition() == 1
 
 
-@slow
 def test_a_job_does_not_build_in_the_tmpdir_of_the_allocation_that_submitted_it(researcher):
     origin, theirs = researcher.repository(), researcher.write("job-tmp/keep", "").parent
     origin.edit("setup.py", "import subprocess", "import os, subprocess\nprint('building in', os.getcwd())")
@@ -69,7 +64,6 @@ def test_an_env_of_another_cpu_is_named_as_such(user):
     assert refusal["cause"] == "cpu-mismatch" and "srun" in refusal["fix"]
 
 
-@slow
 def test_a_job_on_a_node_of_another_cpu_says_so_at_once(user, as_another_cpu):
     run = user.json("submit", user.repository().url, *NO_GPU)
     done = user.shell(*as_another_cpu, "bash", user.run_folder(run) / "build.sbatch")
@@ -77,7 +71,6 @@ def test_a_job_on_a_node_of_another_cpu_says_so_at_once(user, as_another_cpu):
     assert user.json("explain", "-", input=done.stderr)["cause"] == "cpu-mismatch"
 
 
-@slow
 def test_partitions_of_another_cpu_are_refused_before_queueing(researcher, as_another_cpu):
     done = researcher.shell(
         *as_another_cpu, *researcher.program, "submit", researcher.repository().url, "--json"

@@ -89,7 +89,6 @@ def test_each_replaces_and_rolls_back_what_the_other_installed(researcher, colle
     assert_open_to_the_group(env.prefix)
 
 
-@pytest.mark.slow
 def test_a_lab_shares_builds_installs_and_rollbacks(researcher, colleague, lab):
     origin, store = researcher.repository(), lab / "store"
     prefix = researcher.new_env(lab / "env")
@@ -116,7 +115,6 @@ def test_a_lab_shares_builds_installs_and_rollbacks(researcher, colleague, lab):
     assert hpcbuild(researcher, "submit", origin.url, *NO_GPU)["cached"]
 
 
-@pytest.mark.slow
 def test_a_package_that_a_colleague_left_closed_is_named_before_any_job(researcher, colleague, lab):
     prefix, (old, _, _) = researcher.new_env(lab / "env"), two_versions(lab)
     newer = wheel(lab, "demo", 3, {"demo/__init__.py": ""})

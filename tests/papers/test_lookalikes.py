@@ -43,7 +43,6 @@ def test_gaussian_splatting(forge, researcher):
     assert contents(researcher.env) == before
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "paper",
     ["four_d_gaussians", "neuralangelo", "threestudio", "grounding_dino", "caduceus", "h_net", "pointcept"],
@@ -55,7 +54,6 @@ def test_one_command_and_one_job(forge, researcher, paper):
     assert researcher.run("sync").stdout == ""
 
 
-@pytest.mark.slow
 def test_pixis_tasks_stop_it_and_the_offered_command_works(forge, researcher):
     clone = forge.clone(lookalikes.nerfstudio(forge))
     said = researcher.run("setup", cwd=clone, status=1).stderr
@@ -66,7 +64,6 @@ def test_pixis_tasks_stop_it_and_the_offered_command_works(forge, researcher):
     assert how["studio"] == "editable" and "pixi run --as-is" in said
 
 
-@pytest.mark.slow
 def test_a_shell_script_stops_it_and_naming_its_packages_works(forge, researcher):
     clone = forge.clone(lookalikes.trellis(forge))
     said = researcher.run("setup", cwd=clone, status=1).stderr

@@ -114,7 +114,6 @@ def leftovers(user):
     return [path.name for path in user.folder.glob("*new*")]
 
 
-@pytest.mark.slow
 def test_pins_that_cannot_run_stop_it_before_any_download(user, offline_forge):
     clone = offline_forge.clone(lookalikes.gaussian_splatting(offline_forge))
     write(clone, {"environment.yml": SPLATTING})  # Without the channels that no test may reach.
@@ -123,7 +122,6 @@ def test_pins_that_cannot_run_stop_it_before_any_download(user, offline_forge):
     assert not leftovers(user) and not any((clone / "submodules/simple-knn").iterdir())
 
 
-@pytest.mark.slow
 def test_a_venv(user, project):
     assert "a venv with Python" in user.run("setup", project, "--create", "./new", "--dry-run").stdout
     assert not leftovers(user)
@@ -136,7 +134,6 @@ def test_a_venv(user, project):
     assert "exists already" in user.run("setup", project, "--create", "./new", status=2).stderr
 
 
-@pytest.mark.slow
 def test_a_named_conda_env_with_the_projects_python(user, project):
     require("micromamba")
     environment = "channels: [conda-forge]\ndependencies: [python=3.10, pytorch=2.4, six, pip: [helper]]"
@@ -151,7 +148,6 @@ def test_a_named_conda_env_with_the_projects_python(user, project):
     assert list(envs.glob("new/conda-meta/six-*")) and os.listdir(envs) == ["new"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("lines", ["torch==2.4.1", "torch==2.5.1\nmissing", "torch==2.5.1\nbroken"])
 def test_a_failure_leaves_no_env(user, project, offline_forge, lines):
     """It fails as the env is made, as the packages are planned, or in the check."""
@@ -161,7 +157,6 @@ def test_a_failure_leaves_no_env(user, project, offline_forge, lines):
     assert not leftovers(user)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
 def test_a_killed_attempt_does_not_block_the_next(user, project, how):
     with user.start("setup", project, "--create", "./new") as attempt:

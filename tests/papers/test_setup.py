@@ -6,8 +6,6 @@ import shutil
 import sys
 from pathlib import Path
 
-import pytest
-
 from tests.beds.researcher import NO_GPU, contents
 from tests.faults.envs import wheel
 from tests.papers import lookalikes
@@ -42,7 +40,6 @@ def test_a_conflict_names_its_lines_before_any_job(user, offline_forge):
     assert not list(user.home.glob("runs/*"))
 
 
-@pytest.mark.slow
 def test_many_wheels_are_one_change_and_may_share_a_tests_folder(user, offline_forge):
     for name in ("first", "second", "apex"):
         wheel(offline_forge.releases, name, 1, {f"{name}.py": "", "tests/__init__.py": f"# of {name}"})
@@ -57,7 +54,6 @@ def test_many_wheels_are_one_change_and_may_share_a_tests_folder(user, offline_f
     assert contents(user.env) == before
 
 
-@pytest.mark.slow
 def test_a_plan_alone_changes_neither_the_clone_nor_the_env(user, offline_forge):
     user.env = user.new_env("splat", torch=True)
     wheel(offline_forge.releases, "tqdm", 1, {"tqdm.py": ""})
@@ -72,7 +68,6 @@ def test_a_plan_alone_changes_neither_the_clone_nor_the_env(user, offline_forge)
     assert (contents(clone), contents(user.env)) == before
 
 
-@pytest.mark.slow
 def test_one_failure_installs_nothing_and_the_rest_stays_in_the_store(user, offline_forge):
     wheel(offline_forge.releases, "helper", 1, {"helper.py": ""})
     project = write(user.folder / "paper", {"requirements.txt": "helper\n"})
@@ -91,7 +86,6 @@ def test_one_failure_installs_nothing_and_the_rest_stays_in_the_store(user, offl
     }
 
 
-@pytest.mark.slow
 def test_a_fork_with_the_same_name_and_version_replaces_the_other(user, offline_forge):
     for origin in ("upstream", "fork"):
         offline_forge.repository(f"{origin}/raster", pure("raster", origin))
@@ -100,7 +94,6 @@ def test_a_fork_with_the_same_name_and_version_replaces_the_other(user, offline_
     assert f"the env's raster is from {HOST}upstream/raster, and is replaced" in said
 
 
-@pytest.mark.slow
 def test_the_advice_for_a_uv_project_keeps_the_build(user, offline_forge):
     wheel(offline_forge.releases, "raster", 2, {"raster.py": "ORIGIN = 'index'"})
     offline_forge.repository("lab/raster", pure("raster"))
@@ -123,7 +116,6 @@ def test_the_advice_for_a_uv_project_keeps_the_build(user, offline_forge):
     assert origin_after("uv sync") == "index"
 
 
-@pytest.mark.slow
 def test_sync_follows_a_projects_branches_and_a_manifests_install_file(user, offline_forge):
     forge = offline_forge
     wheel(forge.releases, "helper", 1, {"helper.py": ""})
@@ -145,7 +137,6 @@ def test_sync_follows_a_projects_branches_and_a_manifests_install_file(user, off
     assert user.run("sync", manifest).stdout == ""
 
 
-@pytest.mark.slow
 def test_a_bundle_holds_all_that_a_project_fetches(user):
     forge = lookalikes.Forge(user)
     forge.release("only-source", "1", pure("only_source"))

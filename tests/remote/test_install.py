@@ -15,7 +15,6 @@ from tests.beds.ssh import REMOTE_FOLDER
 NO_INDEX = "export PIP_NO_INDEX=1 PIP_FIND_LINKS="
 
 
-@pytest.mark.slow
 def test_first_use_installs_once_even_when_interrupted_or_raced(cluster, laptop, start_sshd, link_to):
     server = start_sshd()
     server.add_to_profile("export HPCBUILD_HOME='~/my \"state\"'")
@@ -41,7 +40,6 @@ def test_first_use_installs_once_even_when_interrupted_or_raced(cluster, laptop,
     assert not list(root.glob("dependencies/*/paramiko"))
 
 
-@pytest.mark.slow
 def test_the_laptop_supplies_dependencies(laptop, start_sshd):
     server = start_sshd()
     server.add_to_profile(NO_INDEX)
@@ -53,7 +51,6 @@ def test_the_laptop_supplies_dependencies(laptop, start_sshd):
     assert (supplied.returncode, "fetching them here" in supplied.stderr) == (0, True), supplied.stderr
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("profile", ["", NO_INDEX], ids=["index", "no-index"])
 def test_the_clusters_python_may_be_older_than_the_laptops(laptop, start_sshd, profile):
     server, python = start_sshd(), stacks.python("3.9") / "bin/python"
@@ -64,7 +61,6 @@ def test_the_clusters_python_may_be_older_than_the_laptops(laptop, start_sshd, p
     assert list((server.home / REMOTE_FOLDER).glob("versions/*/lib/python3.9"))
 
 
-@pytest.mark.slow
 def test_a_wheel_is_the_same_version_as_its_checkout_and_a_change_reuses_dependencies(
     laptop, start_sshd, tmp_path
 ):

@@ -2,14 +2,11 @@
 
 import os
 
-import pytest
-
 from benchmarks.shortcuts import kernels_in
 from tests.beds import stacks
 from tests.beds.machine import sh
 
 
-@pytest.mark.slow
 def test_sources_of_one_name_all_count(tmp_path, monkeypatch):
     toolkit, compiler = stacks.cuda11_toolkit()
     monkeypatch.setenv("PATH", f"{toolkit}/bin{os.pathsep}{os.environ['PATH']}")

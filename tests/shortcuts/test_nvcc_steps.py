@@ -44,7 +44,7 @@ def replay(command, folder, module_id="_an_id"):
 
 
 @pytest.mark.parametrize("source", [KERNEL, ONLY_TEMPLATES], ids=["plain", "templates"])
-@pytest.mark.parametrize("cuda", ["installed", pytest.param("11", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("cuda", ["installed", "11"])
 def test_a_replay_makes_the_same_symbols_and_gpu_code(command, tmp_path, source, cuda):
     def made():
         sh("objcopy", "-O", "binary", "--only-section=.nv_fatbin", "kernel.o", "gpu-code")

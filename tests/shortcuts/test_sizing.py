@@ -5,8 +5,6 @@ import threading
 import uuid
 from pathlib import Path
 
-import pytest
-
 from orchestrator.config.recipe import Recipe
 from orchestrator.payload.launcher import slots
 from orchestrator.payload.records.measurements import Compile, Measurements, conditions_of
@@ -46,7 +44,6 @@ def test_a_recipes_own_figures_stand_unless_its_memory_is_too_low():
     assert size_of([build(costs=COSTS, memory_per_compile="1G")]).memory_per_compile == 3000
 
 
-@pytest.mark.slow
 def test_a_build_keeps_what_its_files_cost_for_the_next_plan(user):
     repository = user.repository()
     user.run("submit", repository.url, *NO_GPU)

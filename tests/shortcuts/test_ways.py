@@ -102,7 +102,6 @@ def test_torchs_macros_casters_and_overloads_work_with_lean_headers(user, torch)
     assert user.python(USE) == "True torch's [2.0, 2.0]\n[[3.0], [3.0]]"
 
 
-@pytest.mark.slow
 def test_a_file_that_fails_lean_is_compiled_as_written_and_remembered(user):
     folder = package(user, {"module.cpp": SMALL, "odd.cpp": ONLY_AS_WRITTEN})
     first = user.json("submit", folder, *NO_GPU)
@@ -114,7 +113,6 @@ def test_a_file_that_fails_lean_is_compiled_as_written_and_remembered(user):
     assert ways(second) == {"module.cpp": "lean", "odd.cpp": "as-written"}
 
 
-@pytest.mark.slow
 def test_overlapped_steps_keep_the_compiler_cache_and_its_list_of_headers(user):
     repository = user.repository()
     kernel = (repository.folder / "kernel.cu").read_text()
@@ -132,7 +130,6 @@ def test_overlapped_steps_keep_the_compiler_cache_and_its_list_of_headers(user):
     assert way("--plain-compile") == "as-written"
 
 
-@pytest.mark.slow
 def test_a_plain_compile_is_a_build_of_its_own(user):
     url = user.repository().url
 

@@ -65,7 +65,6 @@ def test_at_a_submit_limit_the_run_waits_for_room(lab, admin):
     assert done["state"] == "installed" and len(lab.jobs_of(run)) == len(done["notes"]) == 1
 
 
-@pytest.mark.slow
 def test_a_chain_goes_through_a_queue_that_takes_one_job_at_a_time(lab, admin):
     lab.use_fake_gpus()
     settings = lab.home / "config/user.yaml"
@@ -74,7 +73,6 @@ def test_a_chain_goes_through_a_queue_that_takes_one_job_at_a_time(lab, admin):
     assert (done["state"], len(done["jobs"]), done["gpu_checked"]) == ("installed", 4, True)
 
 
-@pytest.mark.slow
 def test_a_run_that_waits_for_room_can_be_cancelled(lab, admin):
     qos = admin.qos("GrpSubmitJobs=1")
     lab.site(f"options: [--qos={qos}]")
@@ -110,7 +108,6 @@ def test_another_account_is_used_unless_the_user_has_named_one(lab, admin):
     assert refused["fix"] == "Slurm would take it with --account test-gpu."
 
 
-@pytest.mark.slow
 def test_of_several_gpu_accounts_the_only_one_that_works_is_chosen(lab, admin):
     partition = admin.partition("Nodes=gpub001", "AllowAccounts=test-gpu")
     accounts = "accounts: {gpu: null, gpu_pattern: test-*}\n"
@@ -124,8 +121,8 @@ def test_of_several_gpu_accounts_the_only_one_that_works_is_chosen(lab, admin):
     ("limit", "reason"),
     [
         ("MaxTRESPerUser=gres/gpu=1", "QOSMaxGRESPerUser"),
-        pytest.param("MaxTRESPerAccount=gres/gpu=1", "MaxGRESPerAccount", marks=pytest.mark.slow),
-        pytest.param("GrpTRES=gres/gpu=1", "QOSGrpGRES", marks=pytest.mark.slow),
+        ("MaxTRESPerAccount=gres/gpu=1", "MaxGRESPerAccount"),
+        ("GrpTRES=gres/gpu=1", "QOSGrpGRES"),
     ],
 )
 def test_a_limit_on_running_jobs_is_hopeless_only_for_a_job_that_exceeds_it_alone(lab, admin, limit, reason):
@@ -137,7 +134,6 @@ def test_a_limit_on_running_jobs_is_hopeless_only_for_a_job_that_exceeds_it_alon
     assert (fate(lab, second), fate(lab, too_large)) == ("waits", "slurm-qos-limit")
 
 
-@pytest.mark.slow
 def test_a_partitions_own_qos_counts_too(lab, admin):
     partition = admin.partition("Nodes=cn001", f"QOS={admin.qos('MaxTRESPerUser=mem=1500M')}")
     lab.await_state(queue_job(lab, admin, "-p", partition, "--mem=1G"), "RUNNING")
@@ -161,7 +157,6 @@ def test_an_account_without_a_share_of_gpus_is_not_waited_for(lab, admin):
         admin(*change, "GrpTRES=gres/gpu=-1")
 
 
-@pytest.mark.slow
 def test_running_minutes_lift_by_themselves_and_a_spent_budget_does_not(lab, admin):
     qos = admin.qos("GrpTRESRunMins=cpu=7")
     lab.await_state(queue_job(lab, admin, "-q", qos), "RUNNING")
@@ -173,7 +168,6 @@ def test_running_minutes_lift_by_themselves_and_a_spent_budget_does_not(lab, adm
     assert fate(lab, job) == "held"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("limit", "reason"),
     [
@@ -194,7 +188,6 @@ def test_a_limit_of_no_running_jobs_is_not_waited_for(lab, admin, limit, reason)
     assert (fate(lab, second), fate(lab, stopped)) == ("waits", "held")
 
 
-@pytest.mark.slow
 def test_a_job_that_exceeds_the_users_limit_alone_ends_its_run(lab, admin):
     lab.site(f"options: [--qos={admin.qos('MaxTRESPerUser=cpu=1')}]")
     run = lab.submit("--detach")
@@ -214,7 +207,6 @@ def test_invalid_account_is_believed_only_if_slurm_would_refuse_the_job_now(lab)
     assert verdict(lab.ending(run)) == ("failed", "slurm-invalid-account")
 
 
-@pytest.mark.slow
 def test_a_qos_that_is_taken_away_is_hopeless(lab, admin):
     qos = admin.qos()
     job = queue_job(lab, admin, "-q", qos, "--hold")
@@ -225,7 +217,6 @@ def test_a_qos_that_is_taken_away_is_hopeless(lab, admin):
     assert fate(lab, job) == "slurm-qos-limit"
 
 
-@pytest.mark.slow
 def test_one_partitions_limit_does_not_doom_a_job_that_has_another(lab, admin):
     short, closed = (admin.partition("Nodes=cn001", "State=DOWN") for _ in range(2))
     alone, either = (queue_job(lab, admin, "-p", names) for names in (short, f"{closed},{short}"))

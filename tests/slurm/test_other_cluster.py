@@ -33,7 +33,6 @@ def test_a_job_whose_id_was_lost_is_found_followed_and_cancelled_there(far):
     assert jobs_there(far, run) == ["CANCELLED"]
 
 
-@pytest.mark.slow
 def test_partitions_and_accounts_are_those_of_the_other_cluster(far):
     def refusal(*more, status=1):
         done = far.run(*far.request, "--force", "--dry-run", *more, status=status)
@@ -46,14 +45,12 @@ def test_partitions_and_accounts_are_those_of_the_other_cluster(far):
     assert "knows no cluster 'nowhere'" in refusal(status=2)
 
 
-@pytest.mark.slow
 def test_a_build_there_installs(far):
     done = far.submit()
     assert done["state"] == "installed" and far.edition() == 1
     assert len(jobs_there(far, done)) == 1 and not far.jobs_of(done)
 
 
-@pytest.mark.slow
 def test_a_chain_may_compile_on_one_cluster_and_check_on_another(far):
     far.use_fake_gpus()
     settings = far.home / "config/user.yaml"
@@ -63,7 +60,6 @@ def test_a_chain_may_compile_on_one_cluster_and_check_on_another(far):
     assert (len(jobs_there(far, done)), len(far.jobs_of(done))) == (2, 2)
 
 
-@pytest.mark.slow
 def test_a_chain_that_may_go_to_either_cluster_stays_on_one(far):
     far.site(
         "options: ['--clusters=mini,other']\ninstall_on: job\nqueues: {a40: null, a100: null, cpu: {partition: null}}"

@@ -101,7 +101,6 @@ def test_time_passes_over_a_queue_that_is_too_short_and_is_refused_past_the_long
         jobs("lonestar6", time=72 * 3600)
 
 
-@pytest.mark.slow
 def test_a_job_that_runs_past_the_time_asked_for_gets_no_more(lab):
     run = lab.paused("--time", "10m")
     lab.slurm("scontrol", "update", f"JobId={run['jobs'][0]}", "EndTime=now+1")

@@ -112,7 +112,6 @@ def test_a_centres_site_recipe_and_limits_reach_a_real_job(researcher):
     assert asked.split() == ["gpuA100x4", "1", "20:00"]
 
 
-@pytest.mark.slow
 def test_the_limit_on_cores_holds_for_a_build_without_slurm(user):
     limits = user.write("centre/limits.yaml", "cores: 1\n")
     user.variables["HPCBUILD_PATH"] = str(limits.parent)

@@ -4,8 +4,6 @@ import shlex
 import shutil
 import sys
 
-import pytest
-
 from tests.beds.cluster import REGISTRY_SETTINGS
 from tests.beds.machine import sh, wait_for
 from tests.beds.researcher import NO_GPU, Researcher, site_packages
@@ -26,7 +24,6 @@ def no_index(address):
     return {**unset, "PIP_CONFIG_FILE": "/dev/null", "PIP_INDEX_URL": f"http://me:{SECRET}@{address}/simple"}
 
 
-@pytest.mark.slow
 def test_the_stand_in_builds_from_a_bundle_with_no_origin_and_no_index(researcher, tmp_path):
     origin, laptop = standin.create(tmp_path / "upstream"), Researcher(tmp_path / "laptop")
     researcher.env = researcher.new_env("nerf", torch=True)
@@ -44,7 +41,6 @@ def test_the_stand_in_builds_from_a_bundle_with_no_origin_and_no_index(researche
     assert list(researcher.home.glob("store/tiny-cuda-nn/*/prefix/lib/libtiny-cuda-nn.a"))
 
 
-@pytest.mark.slow
 def test_a_bundle_brings_pip_and_dependencies_to_an_env_that_has_nothing(user):
     origin, user.env = user.repository(), user.new_env("bare", bare=True)
     origin.edit("setup.py", 'version="1.0",', 'version="1.0", install_requires=["six"],')
@@ -61,7 +57,6 @@ def test_a_bundle_brings_pip_and_dependencies_to_an_env_that_has_nothing(user):
     ]
 
 
-@pytest.mark.slow
 def test_the_stand_in_builds_through_a_proxy_and_no_password_is_written_down(researcher, tmp_path, server):
     origin = standin.create(tmp_path / "upstream")
     server.only_by_proxy, server.login = True, f"me:{SECRET}"
@@ -111,7 +106,6 @@ def test_the_stand_in_builds_through_a_proxy_and_no_password_is_written_down(res
     assert written.stdout.split() == [str(researcher.home / "config/user.yaml")]
 
 
-@pytest.mark.slow
 def test_a_queued_job_builds_the_commit_of_submit_time(researcher):
     researcher.site("options: --hold")
     origin = researcher.repository()
@@ -126,7 +120,6 @@ def test_a_queued_job_builds_the_commit_of_submit_time(researcher):
     assert researcher.edition() == 1
 
 
-@pytest.mark.slow
 def test_a_direct_clone_is_pinned_and_rewritten_too(user, tmp_path, server):
     origin, package = standin.create(tmp_path / "upstream"), user.repository()
     files = {f"tiny/{name}": (package.folder / name).read_text() for name in package.git("ls-files").split()}

@@ -91,7 +91,6 @@ def follow(user, fix):
     return options
 
 
-@pytest.mark.slow
 def test_a_release_without_its_sources_is_named_with_its_repository(user):
     folder = trap(user, "sources-left-out")
     replace_in(
@@ -104,7 +103,6 @@ def test_a_release_without_its_sources_is_named_with_its_repository(user):
     assert "hpcbuild submit git+https://git.invalid/lab/x@v1.0" in finding["fix"]
 
 
-@pytest.mark.slow
 def test_a_source_that_the_build_generates_is_not_missing(user):
     generate = 'os.rename("native.in", "native.c")\n        archs ='
     folder = tinykernel(user, "archs =", generate)
@@ -113,7 +111,6 @@ def test_a_source_that_the_build_generates_is_not_missing(user):
     assert user.edition() == 1
 
 
-@pytest.mark.slow
 def test_a_clone_is_named_and_the_advice_works(user):
     folder = trap(user, "clones-at-build")
     with serving(user) as address:
@@ -138,7 +135,6 @@ def test_a_file_download_is_named_and_the_advice_works(user):
     assert {finding["level"] for finding in report["findings"]} == {"mended"}
 
 
-@pytest.mark.slow
 def test_a_download_that_the_build_can_do_without_is_only_a_warning(user):
     with serving(user) as address:
         with_password = address.replace("//", "//me:secret@")
@@ -147,7 +143,6 @@ def test_a_download_that_the_build_can_do_without_is_only_a_warning(user):
     assert f"{address}/answer.h" in done.stdout and "secret" not in done.stdout
 
 
-@pytest.mark.slow
 def test_a_clone_that_only_the_job_makes_is_named_after_the_run(user):
     with serving(user) as address:
         folder = tinykernel(user, "archs =", f"{CLONE.format(address=address)}\n        archs =")

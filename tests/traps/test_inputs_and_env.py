@@ -23,7 +23,6 @@ def versions(user, name):
     return [path.stem.partition("-")[2] for path in site_packages(user.env).glob(f"{name}-*.dist-info")]
 
 
-@pytest.mark.slow
 def test_env_option(user, trap):
     package = trap("env-option")
     for variables, extras in (({}, 0), ({"ENV_OPTION_EXTRA": "1"}, 1)):
@@ -31,7 +30,6 @@ def test_env_option(user, trap):
         assert len(list(site_packages(user.env).glob("env_option/_extra*"))) == extras
 
 
-@pytest.mark.slow
 def test_uninstalls_itself(user, trap):
     package = trap("uninstalls-itself")
     user.write(user.env / "bin/pip", f"#!{user.env}/bin/python\nfrom pip import main\nmain()\n", 0o755)
@@ -50,7 +48,6 @@ def test_uninstalls_itself(user, trap):
     assert contents(user.env) == first
 
 
-@pytest.mark.slow
 def test_optional_second(user, trap):
     shown = user.run("submit", trap("optional-second"), *NO_GPU, status=1).stdout
     assert (
@@ -59,7 +56,6 @@ def test_optional_second(user, trap):
     assert versions(user, "optional_second") == []
 
 
-@pytest.mark.slow
 def test_git_version(user, trap):
     package = trap("git-version")
     git = "git -c user.name=Test -c user.email=test@example.invalid"

@@ -116,7 +116,6 @@ def test_every_way_to_name_an_architecture_gets_the_planned_one(user):
     assert "calls /opt/no-such-cuda/bin/nvcc" in said
 
 
-@pytest.mark.slow
 def test_suffixes_reach_the_compiler_and_the_key(user):
     checks = """
 #if __CUDA_ARCH__ == 900 && !defined(__CUDA_ARCH_FEAT_SM90_ALL)
@@ -136,7 +135,6 @@ def test_suffixes_reach_the_compiler_and_the_key(user):
     )
 
 
-@pytest.mark.slow
 def test_files_that_share_a_header_are_fixed_once_and_the_patch_is_kept(user):
     shared = "#ifndef SHARED_H\r\n#define SHARED_H\r\nstatic const float most = FLT_MAX;\r\n#endif"
     files = {
@@ -161,7 +159,6 @@ def test_files_that_share_a_header_are_fixed_once_and_the_patch_is_kept(user):
     assert (folder / "shared.cuh").read_bytes().count(b"#define SHARED_H\r\n#include <cfloat>\r\n") == 1
 
 
-@pytest.mark.slow
 def test_cxx20_names_and_cuda_13_linkage(user):
     files = {
         "math.cuh": "#pragma once\ninline __host__ __device__ float lerp(float a, float b, float t) { return 7; }\n",
@@ -183,7 +180,6 @@ void launch(float* out) { fill<<<1, 1>>>(out); }
     assert user.python("import ctypes, plain; print(ctypes.CDLL(plain._C.__file__).seven())") == "7"
 
 
-@pytest.mark.slow
 def test_a_fix_of_the_users_own_and_a_change_to_it(user):
     folder = plain_package(user, {"kernel.cu": KERNEL + 'extern "C" int size() { return OLD_SIZE; }\n'})
     ask = "import ctypes, plain; print(ctypes.CDLL(plain._C.__file__).size())"
@@ -194,7 +190,6 @@ def test_a_fix_of_the_users_own_and_a_change_to_it(user):
         assert user.python(ask) == size
 
 
-@pytest.mark.slow
 def test_the_habits_of_torch_packages_in_one(torch_user):
     setup = """
 import os, subprocess
@@ -236,7 +231,6 @@ void check(int* version) { AT_CHECK(ncclGetVersion(version) == ncclSuccess, "AT_
     assert not list(site_packages(torch_user.env).glob("psutil*"))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "fixed"),
     [
@@ -262,7 +256,6 @@ def test_a_trap_installs(torch_user, name, fixed):
     assert not list(site_packages(torch_user.env).glob("psutil*"))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("file", ["module.cpp", "kernel.cu"])
 def test_code_for_torch_1_0_with_either_compiler(torch_user, file):
     old = """
@@ -298,7 +291,6 @@ int old(const at::Tensor& t, const at::Tensor* p) {
     assert f"{file} uses THC" in fixed_line(submit(torch_user, folder))
 
 
-@pytest.mark.slow
 def test_code_for_an_older_thrust(user):
     code = """#include <cub/detail/nvtx.cuh>
 namespace nvtx3 { struct domain {}; }
@@ -332,7 +324,6 @@ void to_gpu(int* values, int device, cudaStream_t stream) {
     assert "kernel.cu (and 1 more) names a device by its number" in fixed_line(submit(user, folder))
 
 
-@pytest.mark.slow
 def test_a_torch_header_that_needs_the_whole_tensor_class(torch_user):
     folder = trap(torch_user, "thc-header")
     edit(folder / "module.cpp", "#include <THC/THC.h>\n", "")
@@ -346,7 +337,6 @@ def test_a_torch_header_that_needs_the_whole_tensor_class(torch_user):
     assert "module.cpp lacks <ATen/ATen.h>" in said
 
 
-@pytest.mark.slow
 def test_new_setuptools(torch_user):
     target = site_packages(torch_user.env)
     sh(torch_user.env / "bin/python", "-m", "pip", "install", "-q", "--target", target, "setuptools==66.1.1")
@@ -356,7 +346,6 @@ def test_new_setuptools(torch_user):
     assert torch_user.python("import new_setuptools, setuptools; print(setuptools.__version__)") == "66.1.1"
 
 
-@pytest.mark.slow
 def test_argv_option(torch_user):
     folder = trap(torch_user, "argv-option")
     assert "--build-option=--with_kernels" in submit(torch_user, folder, status=1)
@@ -387,14 +376,12 @@ def test_only_the_code_that_a_build_names_is_taken_from_above(user, path, takes_
     assert names == ({"bindings/setup.py", "src/kernel.cu", "common.h"} if takes_parent else {"setup.py"})
 
 
-@pytest.mark.slow
 def test_parent_sources(torch_user):
     submit(torch_user, trap(torch_user, "parent-sources") / "bindings")
 
     assert gpu_code(torch_user) == [[86]]
 
 
-@pytest.mark.slow
 def test_jit_only(torch_user):
     output = submit(torch_user, trap(torch_user, "jit-only"))
 
