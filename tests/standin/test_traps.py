@@ -184,6 +184,15 @@ def test_import_picks_an_extension_by_gpu(tmp_path, era, gpus, expected):
     assert expected in done.stdout + done.stderr
 
 
+def test_the_full_package_imports(tmp_path):
+    write(tmp_path, project_files(REVISIONS["E"], is_full=True))
+    write(tmp_path / "stubs", {**STUBS, "tinycudann_bindings/_86_C.py": ""})
+    (tmp_path / "bindings/torch/tinycudann/native.py").unlink()
+    env = {"PYTHONPATH": str(tmp_path / "stubs"), "GPUS": "86"}
+    done = run(sys.executable, "-S", "-c", "import tinycudann", cwd=tmp_path / "bindings/torch", env=env)
+    assert done.returncode == 0, done.stderr
+
+
 def test_setup_py_fails_in_a_fresh_torch_env(standin):
     done = run(torch_env() / "bin/python", "-B", "setup.py", "--version", cwd=standin.work / "bindings/torch")
     assert "No module named 'pkg_resources'" in done.stderr
