@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
 
+from orchestrator.bundles.opening import Bundle, open_project_bundle
 from orchestrator.config.request import Request
 from orchestrator.home import Home
 from orchestrator.model.facts import Facts
@@ -38,7 +39,6 @@ from orchestrator.runs.folder import Run
 from orchestrator.runs.job_spec import provenance
 from orchestrator.runs.submitting import launch
 from orchestrator.schedulers.choice import scheduler_named
-from orchestrator.sources.project_bundle import ProjectBundle, open_project_bundle
 from orchestrator.sources.target import with_absolute_paths
 from orchestrator.toolchains.envs import NewEnv, create_env
 
@@ -93,7 +93,7 @@ def for_any_shell(probes: Probes, request: Request) -> Request:
 
 def _read_install_files(
     probes: Probes, request: Request, may_download: bool
-) -> tuple[Request, Listing, ProjectBundle | None]:
+) -> tuple[Request, Listing, Bundle | None]:
     """Return what the install files list, and the request with the indexes that they name.
 
     This fetches the submodules that the project lacks. A bundle takes the place of every index.
@@ -106,11 +106,8 @@ def _read_install_files(
     if request.source:
         bundle = open_project_bundle(Path(request.source), probes.home_at(site).snapshots)
     listing = Gathering(request, site.network, may_download, probes.say, Listing()).gather()
-    options = listing.pip_options
-    if bundle:
-        options = [each for each in options if each == "--pre" or "=file:" in each]
-        options += ["--no-index", f"--find-links={bundle.folder.as_uri()}"]
-    return request.model_copy(update={"pip_options": tuple(options), "source": None}), listing, bundle
+    options = bundle.pip_options(listing.pip_options) if bundle else tuple(listing.pip_options)
+    return request.model_copy(update={"pip_options": options, "source": None}), listing, bundle
 
 
 def place(home: Home, world: World, graph: Graph, facts: Facts) -> tuple[Plan, list[Finding]]:

@@ -38,11 +38,12 @@ def bundle(
     import platform
     import shlex
 
+    from orchestrator.bundling import make_bundle
     from orchestrator.cli.requests import request_from
     from orchestrator.config.catalog import SUFFIXES, find_site
     from orchestrator.home import Home
     from orchestrator.model.facts import Machine
-    from orchestrator.resolving.bundling import make_bundle, make_project_bundle
+    from orchestrator.probe.probes import Probes
     from orchestrator.sources.target import names_a_file
     from orchestrator.text import counted
     from orchestrator.units import readable_bytes
@@ -61,13 +62,15 @@ def bundle(
     home.keep_private()
     named = [text for text in (what, *(more or ())) if text is not None]
     request, machine = request_from({**context.params, "what": named}), Machine(cpu=cpu, glibc=glibc)
-    if request.has_install_files:
-        if source:
-            raise InputError("--source is for one package", fix="Leave it out.")
-        sources, wheels = make_project_bundle(
-            home, find_site(home, site), request, python, machine, file.absolute(), warn
-        )
-        size = readable_bytes(file.stat().st_size)
+    if source and request.has_install_files:
+        raise InputError("--source is for one package", fix="Leave it out.")
+    if more and not request.has_install_files:
+        raise InputError("--with is for a project", fix="Add --project FOLDER or -r FILE.")
+    made, sources, wheels = make_bundle(
+        Probes(home, warn), find_site(home, site), request, python, machine, file.absolute()
+    )
+    size, what = readable_bytes(file.stat().st_size), request.what
+    if made is None:
         output.field("bundle", f"{file} ({size}): {counted(sources, 'source')}, {counted(wheels, 'wheel')}")
         command = "hpcbuild setup" if project else "hpcbuild submit"
         where = "the project's folder" if project else "the install file, with what it names here,"
@@ -76,11 +79,6 @@ def bundle(
         )
         output.document({"bundle": str(file), "source": None, "wheels": wheels})
         return
-    if more:
-        raise InputError("--with is for a project", fix="Add --project FOLDER or -r FILE.")
-    what = request.what
-    made, wheels = make_bundle(home, find_site(home, site), request, python, machine, file.absolute())
-    size = readable_bytes(file.stat().st_size)
     output.field("bundle", f"{file} ({size}): {made.origin} at {made.revision}, {counted(wheels, 'wheel')}")
     # The cluster does not have this machine's folders, so the bundle takes the place of one.
     is_local = names_a_file(what) and not what.endswith(SUFFIXES)

@@ -23,7 +23,6 @@ def rollback(
     """Undo the last install: remove all its packages, and put back what they replaced."""
     from orchestrator.config.catalog import recipe_for
     from orchestrator.home import Home
-    from orchestrator.payload.base.environment import canonical
     from orchestrator.payload.install import backups, changes
     from orchestrator.probe.env import find_python
     from orchestrator.store import dependents, envs
@@ -59,17 +58,5 @@ def rollback(
     output.field("removed", ", ".join([*removed, *done.dependencies]))
     if restored:
         output.field("restored", ", ".join(restored))
-    named = [each for each in done.removed if canonical(each.package) == canonical(package or "")]
-    first = next(iter([*named, *(each for each in done.removed if each.installed), *done.removed]), None)
-    output.document(
-        {
-            "package": first.package if first else None,
-            "removed": first.version if first else None,
-            "restored": restored,
-            "also_removed": [
-                *(each.package for each in done.removed if each is not first),
-                *done.dependencies,
-            ],
-            "env": str(prefix),
-        }
-    )
+    names = [*(each.package for each in done.removed), *done.dependencies]
+    output.document({"removed": names, "restored": restored, "env": str(prefix)})

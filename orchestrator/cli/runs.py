@@ -58,7 +58,6 @@ def run_json(status: Status, in_full: bool = True) -> dict[str, object]:
         "gpu_checked": any(checks),
         "kernel_ran": all(any(check.kernel_ran for check in of_package) for of_package in checks),
         "cause": status.cause,
-        "package": record.package,
         "packages": packages_json([*done.packages, *present] if done else record.packages),
         "env": record.env,
         "site": record.site,

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from orchestrator.config.values import Model
+from orchestrator.errors import HpcbuildError, UnreachableError
 
 
 class Finding(Model):
@@ -31,6 +32,15 @@ def mended(cause: str, found: str, needed: str, fix: str) -> Finding:
 
 def routine(cause: str, found: str, fix: str) -> Finding:
     return Finding(cause=cause, level="mended", found=found, fix=fix, routine=True)
+
+
+def raise_first_error(findings: Iterable[Finding]) -> None:
+    """For a command that shows no plan."""
+    for finding in findings:
+        if finding.level == "error":
+            needed = f" (needed: {finding.needed})" if finding.needed else ""
+            kind = UnreachableError if finding.cause == "no-network" else HpcbuildError
+            raise kind(finding.found + needed, fix=finding.fix, cause=finding.cause)
 
 
 def has_error(findings: Iterable[Finding]) -> bool:

@@ -1,7 +1,8 @@
 """A package's source, pinned so that a job gets exactly what was planned."""
 
 import posixpath
-from typing import Optional
+from pathlib import Path
+from typing import NamedTuple, Optional
 
 from orchestrator.config.values import Model
 
@@ -9,6 +10,17 @@ from orchestrator.config.values import Model
 class Submodule(Model):
     name: str
     mirror: str
+
+
+class BundledSource(NamedTuple):
+    """A source as an opened bundle has it."""
+
+    origin: str
+    revision: str
+    subdirectory: str
+    direct_url: Optional[str]
+    snapshot: Path
+    wheels: Path
 
 
 class Source(Model):

@@ -14,7 +14,7 @@ from orchestrator.errors import HpcbuildError
 from orchestrator.gpus import for_torch, target_for
 from orchestrator.home import Home
 from orchestrator.model.facts import Env
-from orchestrator.model.findings import Finding
+from orchestrator.model.findings import Finding, raise_first_error
 from orchestrator.model.project import Project
 from orchestrator.model.source import Source
 from orchestrator.payload.base import files, slurm
@@ -41,11 +41,11 @@ def shell_lines(home: Home, world: World) -> tuple[list[str], list[Finding]]:
         uses_torch=uses_torch,
     )
     gpus, findings = toolchains.gpus([project])
-    _raise_errors(findings)
+    raise_first_error(findings)
     option, about_toolchain, _ = toolchains.choose(
         toolchains.needs([project], gpus), lambda _: False, may_download=True
     )
-    _raise_errors(about_toolchain)
+    raise_first_error(about_toolchain)
     assert option
     facts = toolchains.facts([project], option)
     assert facts.tools
@@ -53,7 +53,7 @@ def shell_lines(home: Home, world: World) -> tuple[list[str], list[Finding]]:
         gpus, option.toolchain, project.recipe, project.source, env, facts.torch_gpus, bool(request.arch)
     )
     names = [target_for(gpu.arch, request.arch) for gpu in gpus]
-    _raise_errors([*left_out, *targets.unknown_suffixes(names, option.toolchain)])
+    raise_first_error([*left_out, *targets.unknown_suffixes(names, option.toolchain)])
 
     toolkit = _provide_toolkit(
         home, world, option, facts.tools, needs_ninja=uses_torch and not option.facts.ninja
@@ -72,13 +72,6 @@ def shell_lines(home: Home, world: World) -> tuple[list[str], list[Finding]]:
         stub_dirs=facts.stub_dirs,
     )
     return text.splitlines(), [*findings, *left_out]
-
-
-def _raise_errors(findings: list[Finding]) -> None:
-    for finding in findings:
-        if finding.level == "error":
-            needed = f" (needed: {finding.needed})" if finding.needed else ""
-            raise HpcbuildError(finding.found + needed, fix=finding.fix, cause=finding.cause)
 
 
 def _provide_toolkit(home: Home, world: World, option: Option, tools: Tools, needs_ninja: bool) -> Path:

@@ -11,11 +11,12 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from orchestrator.bundles.opening import Bundle, open_bundle
 from orchestrator.config.fixes import known_fixes
 from orchestrator.config.request import Request
 from orchestrator.config.site import Site
 from orchestrator.errors import UnreachableError
-from orchestrator.home import require_usable_in_jobs
+from orchestrator.home import Home, require_usable_in_jobs
 from orchestrator.model.facts import Cluster, Env, Facts
 from orchestrator.model.findings import Finding, error
 from orchestrator.model.graph import Prebuilt
@@ -28,14 +29,14 @@ from orchestrator.resolving.sourcing import Sourcing
 from orchestrator.resolving.toolchains import Toolchains
 from orchestrator.resolving.world import World
 from orchestrator.runs.scripts import own_templates
-from orchestrator.sources.project_bundle import ProjectBundle
+from orchestrator.sources.target import resolve_target
 from orchestrator.store.entries import Store
 from orchestrator.toolchains.wheel_index import WheelIndex
 
 
 @contextlib.contextmanager
 def open_world(
-    probes: Probes, request: Request, may_download: bool, bundle: ProjectBundle | None = None
+    probes: Probes, request: Request, may_download: bool, bundle: Bundle | None = None
 ) -> Iterator[World]:
     """What resolving leaves in its scratch folder, such as a wheel that a backend built, lasts until the end."""
     site, env = probes.site(request.site)[0], probes.env(request.env)
@@ -52,12 +53,15 @@ def open_world(
         for_copies = None if may_download else scratch / "copies"
         toolchains = Toolchains(probes, request, site, facts, background)
 
+        bundle_of_package = functools.cache(lambda: _bundle_named_by(request, home))
+
         def sourcing_for(package: Request) -> Sourcing:
-            sourcing = Sourcing(home, site.network, package, env.version, for_copies)
-            bundled = bundle.source_for(sourcing.target.location) if bundle else None
-            if bundled is None:
-                return sourcing
-            return Sourcing(home, site.network, package.model_copy(update={"source": bundled}), env.version)
+            holder = bundle
+            if holder is None and package.dependency and package.what != request.what:
+                holder = bundle_of_package()
+            if holder:
+                package = _from_bundle(home, package, holder)
+            return Sourcing(home, site.network, package, env.version, for_copies, holder)
 
         @functools.cache
         def index_for(offline: str | None) -> WheelIndex:
@@ -96,6 +100,21 @@ def open_world(
             known_fixes=lambda: known_fixes(home),
             find_hazards=find_hazards,
         )
+
+
+def _bundle_named_by(request: Request, home: Home) -> Bundle | None:
+    """The bundle of one package also holds the dependencies that must be built."""
+    archive = Path(request.source or request.what)
+    if archive.is_absolute() and archive.is_file():
+        return open_bundle(archive, home.snapshots, str(archive))
+    return None
+
+
+def _from_bundle(home: Home, package: Request, bundle: Bundle) -> Request:
+    source = bundle.stand_in_for(resolve_target(home, package).location)
+    return package.model_copy(
+        update={"source": source, "pip_options": bundle.pip_options(package.pip_options)}
+    )
 
 
 def _facts(probes: Probes, site: Site, env: Env, store: Store, may_download: bool) -> Facts:

@@ -8,6 +8,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from orchestrator.bundles.opening import Bundle, open_bundle
 from orchestrator.config.catalog import recipe_for
 from orchestrator.config.document import read_at_most
 from orchestrator.config.recipe import Recipe, Revision
@@ -18,7 +19,7 @@ from orchestrator.home import Home
 from orchestrator.model.facts import Toolchain, Torch
 from orchestrator.model.findings import Finding
 from orchestrator.model.project import Project
-from orchestrator.model.source import Source
+from orchestrator.model.source import BundledSource, Source
 from orchestrator.payload.base import typed_json
 from orchestrator.payload.records.measurements import Measurements, measurements_file
 from orchestrator.planning import switches
@@ -32,17 +33,38 @@ _LARGEST_PATCH = 8 << 20
 
 class Sourcing:
     def __init__(
-        self, home: Home, network: Network, request: Request, python: str, snapshots: Path | None = None
+        self,
+        home: Home,
+        network: Network,
+        request: Request,
+        python: str,
+        snapshots: Path | None = None,
+        bundle: Bundle | None = None,
     ) -> None:
-        """Copies of local folders go to `snapshots`, if it is given."""
+        """Copies of local folders go to `snapshots`, if it is given. `bundle` is one that is open already."""
+        self._bundle = bundle
         self._home = home
-        self._fetcher_for = functools.partial(Fetcher, home, network, python=python, snapshots=snapshots)
+        self._fetcher_for = functools.partial(
+            Fetcher, home, network, python=python, snapshots=snapshots, from_bundle=self._from_bundle
+        )
         self.target = resolve_target(home, request)
         self.request = switches.with_exported_switches(request, self.target.recipe, os.environ)
         self._fetcher = self._fetcher_for(self.target)
         self._pinned: dict[Revision | None, Source] = {}
         self._completed: dict[str, Source] = {}
         self.suggested_ref: str | None = None
+
+    def _from_bundle(self, archive: Path, label: str) -> BundledSource | None:
+        bundle = self._bundle
+        if bundle is None or bundle.archive != archive:
+            bundle = open_bundle(archive, self._home.snapshots, label)
+        if bundle is None:
+            return None
+        source = bundle.source_at(self.target.named)
+        if source is None:
+            fix = "Give it to `hpcbuild setup` or `hpcbuild submit -r FILE`, with --source."
+            raise InputError(f"{label} is the bundle of a project or an install file", fix=fix)
+        return source
 
     def guess(self, toolchain: Toolchain | None, torch: Torch | None) -> tuple[Project, list[Finding]]:
         """Pin the source, and describe it from its files alone."""

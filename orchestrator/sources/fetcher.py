@@ -8,7 +8,7 @@ import posixpath
 import re
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable, Optional
 
 from packaging.requirements import Requirement
 
@@ -17,10 +17,10 @@ from orchestrator.config.recipe import Revision
 from orchestrator.config.site import Network
 from orchestrator.errors import HpcbuildError, InputError, UnreachableError
 from orchestrator.home import Home
-from orchestrator.model.source import Source
+from orchestrator.model.source import BundledSource, Source
 from orchestrator.payload.base import files
 from orchestrator.secrecy import public_text
-from orchestrator.sources import archives, bundle, direct_url, git, metadata, selection, snapshot
+from orchestrator.sources import archives, direct_url, git, metadata, selection, snapshot
 from orchestrator.sources.index import Index, is_pinned
 from orchestrator.sources.index_memory import IndexMemory
 from orchestrator.sources.network import rewritten
@@ -28,16 +28,26 @@ from orchestrator.sources.surrounding import surrounding
 from orchestrator.sources.target import Target, upstream_of
 
 _MONTH = 30 * 86400
+# Takes an archive and its label. Returns the source that is wanted of it, or None if it is no bundle.
+FromBundle = Callable[[Path, str], Optional[BundledSource]]
 
 
 class Fetcher:
     """`pin` is quick once a source has been seen; `complete` is needed only before a build."""
 
     def __init__(
-        self, home: Home, network: Network, target: Target, python: str, snapshots: Path | None = None
+        self,
+        home: Home,
+        network: Network,
+        target: Target,
+        python: str,
+        snapshots: Path | None = None,
+        from_bundle: FromBundle = lambda *_: None,
     ) -> None:
         """`snapshots` is where local folders are copied to, instead of the home's own folder for them."""
         self._home = home
+        self._from_bundle = from_bundle
+        self._named = target.named
         self._folder_snapshots = snapshots or home.snapshots
         self._network = network
         self._python = python
@@ -224,11 +234,11 @@ class Fetcher:
         return source
 
     def _archive(self, archive: Path) -> Source:
-        key = [str(archive), stamp(archive)]
+        key = [str(archive), stamp(archive), repr(self._named)]
         return self._remembered(key) or self._remember(key, self._unpack(archive, str(archive)))
 
     def _unpack(self, archive: Path, origin: str) -> Source:
-        if opened := bundle.open_bundle(archive, self._home.snapshots, origin):
+        if opened := self._from_bundle(archive, origin):
             self._subdirectory = opened.subdirectory or self._subdirectory
             details = {
                 "revision": opened.revision,

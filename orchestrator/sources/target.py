@@ -51,6 +51,8 @@ class Target:
     extras: tuple[str, ...] = ()
     pip_options: tuple[str, ...] = ()
     """Where else its releases are looked for."""
+    named: Location | None = None
+    """What the request names, which `--source` may have taken the place of."""
 
     @property
     def has_recipe(self) -> bool:
@@ -151,6 +153,9 @@ def resolve_target(home: Home, request: Request) -> Target:
     if request.recipe:
         recipe = catalog.find_recipe(home, request.recipe)
     recipe = recipe or catalog.recipe_for(home, name) or Recipe(name=name)
+    named = location
+    if recipe.source.git and (location is None or location.kind == "index"):
+        named = upstream_of(recipe)
     if request.source:
         given = parse_location(request.source)
         location = replace(
@@ -159,7 +164,7 @@ def resolve_target(home: Home, request: Request) -> Target:
     elif recipe.source.git and (location is None or location.kind == "index"):
         if location and Requirement(location.address).specifier:
             raise InputError(f"{recipe.name} is built from git, not by version", fix="Name a tag with --ref.")
-        location = upstream_of(recipe)
+        location = named
     location = location or Location("index", recipe.package)
     if request.ref and location.kind in ("index", "download", "wheel"):
         raise InputError(
@@ -174,7 +179,7 @@ def resolve_target(home: Home, request: Request) -> Target:
         raise InputError(
             f"the subdirectory '{location.subdirectory}' leaves the source", fix="Give one inside it."
         )
-    return Target(recipe, location, extras, request.pip_options)
+    return Target(recipe, location, extras, request.pip_options, named)
 
 
 def split_extras(what: str) -> tuple[str, tuple[str, ...]]:

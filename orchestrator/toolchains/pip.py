@@ -7,19 +7,14 @@ import shlex
 import sys
 import tempfile
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Callable
 
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from orchestrator import process
 from orchestrator.config.site import Network
-from orchestrator.errors import HpcbuildError, UnreachableError
-from orchestrator.payload.base import wheels
-from orchestrator.planning.compatibility import release, short
-from orchestrator.planning.requirements import applicable, without_torch
+from orchestrator.errors import HpcbuildError
 from orchestrator.sources import network as net
 
 OWN_PIP = (sys.executable, "-m", "pip")
@@ -98,48 +93,3 @@ def _without_urls(words: Sequence[str | Path], variables: dict[str, str], file: 
         file.write_text("".join(lines), "utf-8")
         kept += ["-r", file]
     return kept
-
-
-def download_for(
-    python: str,
-    cpu: str,
-    glibc: str,
-    requirements: Sequence[str],
-    network: Network,
-    folder: Path,
-    more_options: Sequence[str] = (),
-    as_source: Callable[[Requirement], Iterable[str]] | None = None,
-) -> None:
-    """Download wheels for another machine, with all that they need but torch.
-
-    `as_source` obtains a requirement that has no wheel, and returns what that one needs.
-    """
-    newest = release(glibc)[-1]
-    platforms = [f"manylinux_2_{minor}_{cpu}" for minor in range(newest, 4, -1)]
-    platforms += [f"manylinux{year}_{cpu}" for year in ("2014", "2010", "1")]
-    options = ["--no-deps", "--only-binary=:all:", "--python-version", short(python), "-d", str(folder)]
-    options += [f"--platform={platform}" for platform in platforms]
-    waiting = without_torch(applicable(requirements, python))
-    asked: set[str] = set()
-    while waiting:
-        # pip takes one version of a package in a call, and a bundle holds two of setuptools.
-        batch: dict[str, Requirement] = {canonicalize_name(each.name): each for each in waiting}
-        lacking = next((each for each in waiting if each.url and as_source), None)
-        try:
-            if not lacking:
-                run_pip(OWN_PIP, ["download", *more_options, *options, *map(str, batch.values())], network)
-        except HpcbuildError as failure:
-            named = re.search(r"satisfies the requirement ([\w.-]+)", failure.message)
-            if not (as_source and named) or isinstance(failure, UnreachableError):
-                raise
-            lacking = batch[canonicalize_name(named[1])]
-        if lacking and as_source:
-            asked.add(str(lacking))
-            waiting += without_torch(applicable(as_source(lacking), python, lacking.extras))
-        else:
-            asked.update(map(str, batch.values()))
-            for wheel in folder.glob("*.whl"):
-                if wanted := batch.get(canonicalize_name(wheel.name.partition("-")[0])):
-                    needs = wheels.metadata(wheel).get_all("Requires-Dist", [])
-                    waiting += without_torch(applicable(needs, python, wanted.extras))
-        waiting = [each for each in waiting if str(each) not in asked]

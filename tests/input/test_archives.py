@@ -9,10 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from orchestrator.bundles.opening import open_bundle
 from orchestrator.errors import InputError
 from orchestrator.payload.base import wheels
 from orchestrator.payload.base.failure import StepError
-from orchestrator.sources import archives, bundle, snapshot
+from orchestrator.sources import archives, snapshot
 from tests.beds.machine import sh
 
 FILE, LINK, HARD, FOLDER = tarfile.REGTYPE, tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.DIRTYPE
@@ -147,4 +148,4 @@ def test_a_bundle_holds_only_what_belongs_in_one(tmp_path, changes, entry, said)
     contents = json.dumps({"format": 1, "origin": "", "revision": "", "subdirectory": "", **changes})
     archive = tar_of(tmp_path / "a.bundle", ("hpcbuild-bundle.json", FILE, contents), entry)
     with pytest.raises(InputError, match=said):
-        bundle.open_bundle(archive, tmp_path / "store", "a.bundle")
+        open_bundle(archive, tmp_path / "store", "a.bundle")

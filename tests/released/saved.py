@@ -176,17 +176,17 @@ def _add_payload(release, run):
                 payload.write(path, f"libraries/{path.relative_to(folder.parent)}")
 
 
-def write_wheel(folder, name):
+def write_wheel(folder, name, version="1.0"):
     """Write a wheel that holds one empty module."""
-    info = f"{name}-1.0.dist-info"
+    info = f"{name}-{version}.dist-info"
     members = {
         f"{name}.py": "",
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
     members[f"{info}/RECORD"] = "".join(f"{member},,\n" for member in [*members, f"{info}/RECORD"])
     folder.mkdir(exist_ok=True)
-    with zipfile.ZipFile(folder / f"{name}-1.0-py3-none-any.whl", "w") as wheel:
+    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
         for member, text in members.items():
             wheel.writestr(zipfile.ZipInfo(member), text)
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from orchestrator.errors import InputError, InputWarning
-from orchestrator.sources.bundle import write_bundle
 from tests.beds.researcher import NO_GPU, Repository, site_packages
 from tests.faults.envs import wheel
+from tests.sources.bundles import bundle_of
 
 TOKEN = "q7Zx4vTn2pLw"
 WORD = "swordfish"
@@ -170,10 +170,10 @@ def test_a_bundle_has_only_the_ignored_files_that_the_build_uses(tmp_path, fetch
         shutil.rmtree(origin.folder / ".git")
 
     with pytest.warns(InputWarning, match="git ignores local/settings.toml, secrets.py"):
-        write_bundle(fetch(origin.folder), [], tmp_path / "a.bundle")
+        bundle_of(fetch(origin.folder), tmp_path / "a.bundle")
     with (
         tarfile.open(tmp_path / "a.bundle") as bundle,
-        tarfile.open(fileobj=bundle.extractfile("source.tar")) as tree,
+        tarfile.open(fileobj=bundle.extractfile("source-0.tar")) as tree,
     ):
         names = set(tree.getnames())
     assert names >= {*used, "new.txt", "setup.py"} and names.isdisjoint(unused)

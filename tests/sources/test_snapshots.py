@@ -9,21 +9,29 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.bundles.opening import open_bundle
 from orchestrator.config.recipe import Recipe
 from orchestrator.config.site import Network
 from orchestrator.errors import HpcbuildError
 from orchestrator.home import Home
 from orchestrator.remote import inputs
 from orchestrator.remote.arguments import CommandLine
-from orchestrator.sources import archives, bundle, file_kinds, snapshot
+from orchestrator.sources import archives, file_kinds, snapshot
 from orchestrator.sources.fetcher import Fetcher
 from orchestrator.sources.target import Target, parse_location
 from tests.beds.researcher import Repository
+from tests.sources.bundles import bundle_of
 
 
 def fetcher(what, snapshots=None, **recipe):
     target = Target(Recipe(name="tinykernel", **recipe), parse_location(str(what)))
-    return Fetcher(Home.from_environment(), Network(), target, "3.11.7", snapshots)
+    home = Home.from_environment()
+
+    def from_bundle(archive, label):
+        bundle = open_bundle(archive, home.snapshots, label)
+        return bundle and bundle.source_at(None)
+
+    return Fetcher(home, Network(), target, "3.11.7", snapshots, from_bundle)
 
 
 def pin(what, **options):
@@ -174,7 +182,7 @@ def test_private_files_stay_private_in_snapshots_and_bundles(repository, tmp_pat
     write(repository.folder, {"tinykernel/.env": "SECRET", "licence.h": ""})
     (repository.folder / "licence.h").chmod(0o600)
     source = pin(repository.folder)
-    bundle.write_bundle(source, [], tmp_path / "a.bundle")
+    bundle_of(source, tmp_path / "a.bundle")
     bundled = pin(tmp_path / "a.bundle")
     for each in (source, bundled):
         assert members(each)["licence.h"].mode == 0o600
@@ -268,7 +276,7 @@ def test_a_bundle_of_a_repository_keeps_its_origin_and_follows_no_link(repositor
     repository.commit({"logo.png": ""})
     fetching = fetcher(repository.url)
     source = fetching.complete(fetching.pin())
-    bundle.write_bundle(source, [], tmp_path / "a.bundle")
+    bundle_of(source, tmp_path / "a.bundle")
     bundled = pin(tmp_path / "a.bundle")
     assert bundled.direct_url == source.direct_url
     assert members(bundled)["link.h"].issym() and members(bundled)["logo.png"].isfile()

@@ -1,0 +1,1 @@
+"""One file for a cluster with no network: a saved graph, and its sources and wheels."""
