@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.beds.researcher import NO_GPU
+from tests.faults.envs import wheel
 
 
 def test_help_imports_nothing_heavy():
@@ -37,9 +38,34 @@ def test_bad_input_exits_with_2_and_still_gives_one_json_document(user, words, s
 
 def test_a_dry_run_shows_the_script_and_the_charge_and_starts_nothing(researcher):
     researcher.site("queues: {a40: {charge: {per_hour: 2}}}")
-    shown = researcher.run("submit", researcher.repository().url, *NO_GPU, "--dry-run").stdout
+    shown = researcher.run("submit", researcher.repository().url, *NO_GPU, "--scripts").stdout
     assert "at most 2.00 service units" in shown and "#SBATCH --partition=gpuA40x4" in shown
     assert researcher.json("status")["runs"] == []
+
+
+def test_a_dry_run_names_the_packages_and_leaves_the_scripts_to_its_json(user):
+    wheel(user.folder, "top", "1", {"top.py": ""}, ["leaf"])
+    wheel(user.folder, "leaf", "3", {"leaf.py": ""})
+    request = [
+        "submit",
+        "-r",
+        user.write("requirements.txt", "--no-index\n-f .\ntop\nsetuptools\n"),
+        "--dry-run",
+    ]
+    lines = dict(line.split(None, 1) for line in user.run(*request).stdout.splitlines())
+    assert list(lines) == ["site", "project", "env", "wheels", "adds", "present", "job", "scripts"]
+    assert sorted(lines["adds"].split(", ")) == ["leaf 3", "top 1"] and "setuptools" in lines["present"]
+    assert user.json(*request)["scripts"]["install"].startswith("#!")
+
+
+def test_slow_planning_says_what_it_waits_for_on_stderr(user):
+    signal = user.folder / "go-on"
+    waiting = f"import os, time\nwhile not os.path.exists({str(signal)!r}): time.sleep(0.2)\n"
+    user.write("slow/setup.py", f"{waiting}from setuptools import setup\nsetup(name='slow', version='1')\n")
+    with user.start("submit", "./slow", "--dry-run", "--json") as command:
+        said = any(line.endswith("asking the build of slow what it needs\n") for line in command.stderr)
+        signal.touch()
+        assert said and json.load(command.stdout)["state"] == "planned"
 
 
 def test_explain_reads_stdin(user):

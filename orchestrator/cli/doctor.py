@@ -20,6 +20,7 @@ def doctor(
 ) -> None:
     """Make the checks that submit or setup makes, without submitting."""
     from orchestrator.cli import plans
+    from orchestrator.cli.progress import showing_progress
     from orchestrator.cli.requests import request_from
     from orchestrator.home import Home
     from orchestrator.probe.probes import Probes
@@ -28,9 +29,10 @@ def doctor(
 
     output, probes = Output(as_json), Probes(Home.from_environment(), warn)
     request = request_from({**given, "what": what, "project": project})
-    with prepare(probes, request, may_download=False) as prepared:
+    progress = showing_progress("reading the request, the env and the site")
+    with progress, prepare(probes, request, may_download=False) as prepared:
         versions = _versions(prepared)
-    plans.show_summary(output, prepared)
+    plans.show_summary(output, prepared, names_all=False)
     output.line()
     output.table([("", "version", "GPUs", "what matters"), *versions])
     output.line()

@@ -148,7 +148,8 @@ WithOption = Annotated[
     Optional[list[str]],
     typer.Option("--with", metavar="WHAT", help="A package that the project's files lack. Repeatable."),
 ]
-DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Show the plan and the scripts only.")]
+DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Show the plan, and start nothing.")]
+ScriptsOption = Annotated[bool, typer.Option("--scripts", help="A dry run that shows the job scripts too.")]
 DetachOption = Annotated[bool, typer.Option("--detach", help="Return once the jobs are queued.")]
 RunArgument = Annotated[
     Optional[str],

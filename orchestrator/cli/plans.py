@@ -20,13 +20,17 @@ from orchestrator.toolchains.envs import NewEnv
 from orchestrator.units import slurm_size, slurm_time
 
 
-def show_summary(output: Output, prepared: Prepared) -> None:
+def show_summary(output: Output, prepared: Prepared, names_all: bool) -> None:
+    """Without `names_all`, the wheels of install files are only counted."""
     plan, graph, why = prepared.plan, prepared.plan.graph, prepared.why_this_site
     output.field("site", plan.site.name + (f" ({why})" if why else ""))
     if plan.request.has_install_files:
         output.field("project", _describe_project(prepared.listing))
         _show_env_and_tools(output, plan)
         _show_in_brief(output, plan)
+        if names_all:
+            _show_additions(output, plan, graph.change)
+            _show_present(output, plan)
         return
     for project in graph.projects:
         source = project.source
@@ -39,13 +43,9 @@ def show_summary(output: Output, prepared: Prepared) -> None:
     if graph.archs:
         output.field("GPUs", ", ".join(map(str, plan.gpus)))
     others = [node for node in graph.change if isinstance(node, IndexWheel) or not graph.is_requested(node)]
-    _show_list(
-        output,
-        "adds",
-        [f"{node.name} {node.version}" for node in others if node.name not in plan.env.packages],
-    )
+    _show_additions(output, plan, others)
     _show_changes(output, plan, others)
-    _show_list(output, "present", [f"{node.name} {node.version}" for node in graph.of_kind(Present)])
+    _show_present(output, plan)
     for node in graph.of_kind(Stored):
         output.field("store", f"built before: {node.entry}")
     _show_prebuilt(output, plan)
@@ -98,6 +98,15 @@ def _show_in_brief(output: Output, plan: Plan) -> None:
         output, plan, [node for node in graph.change if plan.env.packages.get(node.name) != node.version]
     )
     _show_editables(output, plan)
+
+
+def _show_additions(output: Output, plan: Plan, packages: list[Incoming]) -> None:
+    new = [each for each in packages if each.name not in plan.env.packages]
+    _show_list(output, "adds", [f"{each.name} {each.version}".strip() for each in new])
+
+
+def _show_present(output: Output, plan: Plan) -> None:
+    _show_list(output, "present", [f"{node.name} {node.version}" for node in plan.graph.of_kind(Present)])
 
 
 def _show_changes(output: Output, plan: Plan, packages: list[Incoming]) -> None:

@@ -27,6 +27,7 @@ def setup(
         Optional[str], typer.Option(metavar="VERSION", help="The new env's torch, in place of the project's.")
     ] = None,
     dry_run: options.DryRunOption = False,
+    scripts: options.ScriptsOption = False,
     detach: options.DetachOption = False,
     as_json: options.JsonOption = False,
     **given: object,
@@ -37,6 +38,7 @@ def setup(
     from orchestrator.home import Home, active_env
     from orchestrator.probe.probes import Probes
 
+    dry_run = dry_run or scripts
     request = request_from({**given, "what": more, "project": folder})
     if torch is not None and create is None:
         raise InputError(
@@ -58,7 +60,7 @@ def setup(
             fix = "Activate the env to install into, name it with --env, or make one with --create ENV."
             raise InputError("no env is active", fix=fix)
         request = request.model_copy(update={"env": env})
-    run = submit.plan_and_start(output, probes, request, dry_run)
+    run = submit.plan_and_start(output, probes, request, dry_run, with_scripts=scripts)
     raise typer.Exit(submit.follow(output, probes, run, detach) if run else 0)
 
 
@@ -92,10 +94,12 @@ def _into_new_env(
     detach: bool,
 ) -> int:
     from orchestrator.cli import plans, submit
+    from orchestrator.cli.progress import showing_progress
     from orchestrator.model.findings import has_error
     from orchestrator.submit import make_env, plan_new_env
 
-    new, findings = plan_new_env(probes, request, name, torch, may_download=not dry_run)
+    with showing_progress("choosing the new env's Python and torch"):
+        new, findings = plan_new_env(probes, request, name, torch, may_download=not dry_run)
     kind = "a venv" if new.interpreter else "a conda env"
     output.field("create", f"{new.prefix}: {', '.join([f'{kind} with Python {new.python}', *new.torch])}")
     if others := new.conda_specs[2:]:

@@ -1,5 +1,6 @@
 """`hpcbuild submit`."""
 
+import contextlib
 import os
 from typing import TYPE_CHECKING, Optional
 
@@ -28,6 +29,7 @@ NO_RUN: dict[str, object] = {
 def submit(
     what: options.PackagesArgument = None,
     dry_run: options.DryRunOption = False,
+    scripts: options.ScriptsOption = False,
     detach: options.DetachOption = False,
     as_json: options.JsonOption = False,
     **given: object,
@@ -38,19 +40,25 @@ def submit(
     from orchestrator.probe.probes import Probes
 
     output, probes = Output(as_json), Probes(Home.from_environment(), warn)
-    if run := plan_and_start(output, probes, request_from({**given, "what": what}), dry_run):
+    request = request_from({**given, "what": what})
+    if run := plan_and_start(output, probes, request, dry_run or scripts, with_scripts=scripts):
         raise typer.Exit(follow(output, probes, run, detach))
 
 
-def plan_and_start(output: Output, probes: "Probes", request: "Request", dry_run: bool) -> Optional["Run"]:
+def plan_and_start(
+    output: Output, probes: "Probes", request: "Request", dry_run: bool, with_scripts: bool = False
+) -> Optional["Run"]:
     """Show the plan and queue its jobs. Return None if nothing is to run, and exit if the plan has an error."""
     from orchestrator.cli import plans
+    from orchestrator.cli.progress import showing_progress
     from orchestrator.submit import prepare
 
-    with prepare(probes, request, may_download=not dry_run) as prepared:
+    with contextlib.ExitStack() as until_started:
+        with showing_progress("reading the request, the env and the site"):
+            prepared = until_started.enter_context(prepare(probes, request, may_download=not dry_run))
         if not dry_run and any(finding.cause == "no-network" for finding in prepared.errors):
             _ask_for_bundle(prepared)
-        plans.show_summary(output, prepared)
+        plans.show_summary(output, prepared, names_all=dry_run)
         plans.show_findings(output, prepared.findings, with_routine=False)
         document = {**NO_RUN, "findings": plans.findings_json(prepared.findings)}
         if prepared.errors:
@@ -64,7 +72,7 @@ def plan_and_start(output: Output, probes: "Probes", request: "Request", dry_run
             )
             return None
         if dry_run:
-            _show_scripts(output, prepared)
+            _show_dry_run(output, prepared, with_scripts)
             return None
         run = _start(prepared)
     tell_relay(run=run.id)
@@ -88,7 +96,7 @@ def follow(output: Output, probes: "Probes", run: "Run", detach: bool) -> int:
     return 0
 
 
-def _show_scripts(output: Output, prepared: "Prepared") -> None:
+def _show_dry_run(output: Output, prepared: "Prepared", with_scripts: bool) -> None:
     from orchestrator.cli import plans, runs
     from orchestrator.model.graph import FromSource
     from orchestrator.runs.scripts import Scripts
@@ -97,9 +105,11 @@ def _show_scripts(output: Output, prepared: "Prepared") -> None:
     plan, home = prepared.plan, prepared.home
     scripts = Scripts(home, plan, home.runs / plan.run).jobs()
     plans.show_jobs(output, plan)
-    if not output.as_json:
+    if with_scripts and not output.as_json:
         for name, script in scripts.items():
             output.line(f"\n# ---- {name}.sbatch\n{script.rstrip()}")
+    elif scripts and not output.as_json:
+        output.field("scripts", "add --scripts to see them")
     builds = [*plan.graph.to_compile, *filter(plan.graph.is_requested, plan.graph.of_kind(FromSource))]
     details = {
         "state": "planned",

@@ -322,7 +322,7 @@ causes:
     symptom: >-
       `Batch job submission failed`.
     summary: Slurm refused the script, perhaps by a rule of the site.
-    fix: Follow sbatch's message. `hpcbuild submit --dry-run` shows the script.
+    fix: Follow sbatch's message. `hpcbuild submit --scripts` shows the script.
     rules:
       - match: |
           batch job submission failed

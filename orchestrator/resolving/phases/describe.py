@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import posixpath
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from orchestrator.resolving.purity import without_gpu_code
 from orchestrator.resolving.work import Candidate, Item, Resolution
 from orchestrator.store import serving
 from orchestrator.store.keys import new_entry
+
+_progress = logging.getLogger(__name__)
 
 _MOST_QUESTIONS = 5
 _PROJECT_FILES = ("setup.py", "setup.cfg", "pyproject.toml")
@@ -36,7 +39,9 @@ _FINAL = "final"
 
 def describe(resolution: Resolution, candidate: Candidate) -> list[Item]:
     assert candidate.guess
+    _progress.info("fetching the source of %s", candidate.guess.name)
     source = candidate.sourcing.complete(candidate.guess.source)
+    _progress.info("asking the build of %s what it needs", candidate.guess.name)
     guess = candidate.guess.model_copy(update={"source": source})
     if not candidate.request.force:
         # That saves asking the backend, which takes as long as importing torch.

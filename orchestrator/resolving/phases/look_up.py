@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+
 from orchestrator.model.findings import Finding, mended
 from orchestrator.model.graph import Stored
 from orchestrator.model.project import Project
@@ -12,12 +14,15 @@ from orchestrator.resolving.work import Candidate, Item, Phase, Resolution
 from orchestrator.store import serving
 from orchestrator.store.keys import check_digest
 
+_progress = logging.getLogger(__name__)
+
 _MOST_REASONS = 3
 
 
 def look_up(resolution: Resolution, candidate: Candidate) -> list[Item]:
     guess = candidate.guess
     assert guess
+    _progress.info("looking for a finished build of %s", guess.name)
     candidate.other_wheels = resolution.other_wheels(candidate)
     if guess.compiles and guess.uses_torch:
         resolution.world.toolchains.start_probing_torch()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 
 from packaging.requirements import Requirement
 
@@ -15,10 +16,13 @@ from orchestrator.resolving.sourcing import mentions_torch
 from orchestrator.resolving.work import Candidate, Item, Phase, Resolution, Route
 from orchestrator.secrecy import public_text
 
+_progress = logging.getLogger(__name__)
+
 
 def pin(resolution: Resolution, candidate: Candidate) -> list[Item]:
     world, target = resolution.world, candidate.sourcing.target
     torch = world.facts.env.torch
+    _progress.info("fetching %s", candidate.request.what)
     if candidate.route is Route.OPEN:
         candidate.route = _choose_route(resolution, candidate)
     if candidate.route is Route.PIP:

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import logging
+
 from orchestrator.model.findings import has_error
 from orchestrator.model.graph import FromSource, Incoming, Stored
 from orchestrator.resolving.work import Candidate, Item, Phase, Resolution, ToolchainChoice
 from orchestrator.toolchains.selection import Option
 
+_progress = logging.getLogger(__name__)
+
 
 def choose_toolchain(resolution: Resolution) -> list[Item]:
+    _progress.info("checking the env, the toolchain and the queues")
     _find_hazards(resolution)
     compiling, projects = [], []
     for candidate in resolution.own.values():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import shlex
 from dataclasses import replace
@@ -21,8 +22,11 @@ from orchestrator.resolving.work import Candidate, Item, Phase, Resolution, Rout
 from orchestrator.toolchains.pip import NoWheelError
 from orchestrator.toolchains.wheel_index import Chosen
 
+_progress = logging.getLogger(__name__)
+
 
 def choose_wheels(resolution: Resolution) -> list[Item]:
+    _progress.info("choosing wheels with pip")
     own, has_widened = resolution.own, False
     asked: dict[str, Candidate] = {}
     requirements = []
