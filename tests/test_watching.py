@@ -287,3 +287,37 @@ Extension = lambda name, sources, **_: CUDAExtension(name, [*sources, "kernel.cu
     assert package.is_stored()
     user.write("p/p/__init__.py", "# Only Python changes.")
     assert not package.is_stored() and package.compiles() == ["hit", "hit"]
+
+
+def test_a_cmake_build_follows_what_it_finds_and_serves_another_env(user):
+    lists = """\
+cmake_minimum_required(VERSION 3.18)
+project(p LANGUAGES CXX CUDA)
+find_package(CUDAToolkit REQUIRED)
+find_library(OPTIONAL nosuchlibrary)
+find_file(TUNING tuning.h PATH_SUFFIXES include REQUIRED)
+add_library(tiny STATIC tiny.cpp)
+"""
+    user.write("p/CMakeLists.txt", lists)
+    user.write("p/tiny.cpp", "int tiny;\n")
+    for version in (1, 2):
+        user.write(f"sw/{version}/include/tuning.h", "")
+    package = Package(user)
+    recipe = [
+        "--recipe",
+        user.write("p.yaml", "{cmake: {}, architectures: {compiled: no}}"),
+        "--source",
+        package.folder,
+        *NO_GPU,
+    ]
+    user.variables["CMAKE_PREFIX_PATH"] = f"{user.folder}/sw/1"
+    user.run("submit", *recipe)
+
+    user.env = user.new_env("other")
+    user.write(user.env / "bin/some-script", "", 0o755)
+    user.variables.update(UNRELATED="1", PATH=f"{user.env}/bin:{user.variables['PATH']}")
+    said = user.run("submit", *recipe, "--dry-run").stdout
+    assert "does not serve" not in said, said
+    assert user.json("submit", *recipe)["cached"]
+    user.variables["CMAKE_PREFIX_PATH"] = f"{user.folder}/sw/2"
+    assert "the variable CMAKE_PREFIX_PATH changed" in user.run("submit", *recipe, "--dry-run").stdout

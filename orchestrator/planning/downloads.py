@@ -11,7 +11,8 @@ from pathlib import Path
 from orchestrator.config.site import Site
 from orchestrator.model.findings import Finding, error, warning
 from orchestrator.model.project import Project
-from orchestrator.payload.records.spec import Answer, Download
+from orchestrator.payload.records.events import Download
+from orchestrator.payload.records.spec import Answer
 
 _GIT_SETTINGS = "GIT_CONFIG_PARAMETERS"
 _MOST_FILES_NAMED = 3

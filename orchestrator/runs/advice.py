@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from orchestrator.model.run import Evidence, StageRecord
 from orchestrator.payload.base import files, typed_json
-from orchestrator.payload.records.spec import Download
+from orchestrator.payload.records.events import Download
 from orchestrator.runs.folder import Run
 
 

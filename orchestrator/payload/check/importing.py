@@ -13,7 +13,7 @@ from typing import Any
 
 from ..base.environment import canonical
 from ..base.failure import StepError
-from ..records.inputs import is_below
+from ..records.places import is_below
 from . import modules
 from .startup import StagedEnv, Subject
 

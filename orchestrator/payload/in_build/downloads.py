@@ -13,10 +13,12 @@ import re
 import socket
 import subprocess
 import sys
+from dataclasses import asdict
 from types import FrameType
 from typing import Any, Iterator
 
 from ..records import events
+from ..records.events import Download, Events
 from ..records.settings import Settings
 
 _ADDRESS = re.compile(r"""(?:(?:https?|ftp|git|ssh|svn)://|\bgit@[\w.-]+:)[^\s'";|&]+""")
@@ -88,9 +90,9 @@ class Downloads:
             file = self._source_file(frame)
             if file:
                 public = re.sub(r"(https?|ftp)://[^/]*@", r"\1://", address).partition("?")[0]
-                download = {"address": public, "file": file, "line": frame.f_lineno, "is_git": is_git}
-                events.note(self._settings.log, "download", download)
-                events.report(f"download {json.dumps(download)}")
+                download = Download(public, file, frame.f_lineno, is_git)
+                events.note(self._settings.log, Events(downloads=[download]))
+                events.report(f"download {json.dumps(asdict(download))}")
                 return True
         return False
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..records import events
+from ..records.events import Events
 from ..records.settings import Settings
 
 # Without Cython, setuptools compiles the C file of the same name instead.
@@ -46,4 +47,4 @@ def _note_missing(log: str, extension: Any) -> None:
         return
     for source in map(os.fspath, extension.sources):
         if not os.path.exists(source) and not source.endswith(_MAY_BE_REPLACED):
-            events.note(log, "missing-source", os.path.relpath(source))
+            events.note(log, Events(missing_sources=[os.path.relpath(source)]))

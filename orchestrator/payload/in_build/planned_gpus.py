@@ -13,6 +13,7 @@ from ..base import files, typed_json
 from ..launcher import architectures
 from ..records import devices, events
 from ..records.devices import Device, Devices
+from ..records.events import Events, GpuQuestion
 from ..records.settings import Settings
 
 _OF_SOME_BOARDS = """
@@ -45,13 +46,14 @@ class _Questions:
         self._has_set_up = False
 
     def answer(self, device: Device, name: str) -> Any:
-        events.note(self._settings.log, "gpu-property", [name, device.name])
+        question = GpuQuestion(name, device.name)
+        events.note(self._settings.log, Events(gpu_questions=[question]))
         if name not in device.properties:
-            events.note(self._settings.log, "gpu-unknown", [name, device.name])
+            events.note(self._settings.log, Events(unanswered_gpu_questions=[question]))
             raise RuntimeError(f"hpcbuild does not know the {name} of the GPU '{device.name}'")
         if len({each.properties.get(name) for each in self._planned}) > 1:
             if self._has_set_up:
-                events.note(self._settings.log, "gpu-after-setup", name)
+                events.note(self._settings.log, Events(asked_gpu_after_setup=True))
             elif self._before is None:
                 self._before = (self._file_times(), os.environ.copy())
         return device.properties[name]
@@ -62,7 +64,7 @@ class _Questions:
             return
         commands = distribution.cmdclass.values()
         if any(command.__module__.partition(".")[0] not in _PLAIN_COMMANDS for command in commands):
-            events.note(self._settings.log, "gpu-setup", None)
+            events.note(self._settings.log, Events(gpu_setups=[None]))
             return
         times, variables = self._before
         written = [path for path, time in self._file_times().items() if times.get(path) != time]
@@ -74,7 +76,7 @@ class _Questions:
             [(path, files.sha256(Path(path))) for path in sorted(written)],
             exported,
         ]
-        events.note(self._settings.log, "gpu-setup", files.digest(setup))
+        events.note(self._settings.log, Events(gpu_setups=[files.digest(setup)]))
 
     def _file_times(self) -> dict[str, int]:
         times = {}

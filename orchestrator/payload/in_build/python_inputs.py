@@ -17,6 +17,7 @@ from typing import Any, Callable
 
 from ..base import watcher_calls
 from ..records import events
+from ..records.events import Events, Module
 from ..records.places import is_below
 from ..records.settings import Settings
 from ..records.variables import ALL
@@ -69,7 +70,7 @@ class PythonInputs:
     def __init__(self, settings: Settings, after_import: Callable[[str], None]) -> None:
         self._settings = settings
         self._after_import = after_import
-        self._noted: set[tuple[str, str]] = set()
+        self._noted: set[str] = set()
         self._indirect = set(_SELF_CONTAINED)
         self._copying_at = (0, 0)
         self._depth_in_self_contained = 0
@@ -84,10 +85,10 @@ class PythonInputs:
             sys.addaudithook(self._on_audit)
         watcher_calls.tell_watcher(watcher_calls.IS_PYTHON)
 
-    def _note(self, kind: str, value: object) -> None:
-        if (kind, repr(value)) not in self._noted:
-            self._noted.add((kind, repr(value)))
-            events.note(self._settings.log, kind, value)
+    def _note(self, event: Events) -> None:
+        if repr(event) not in self._noted:
+            self._noted.add(repr(event))
+            events.note(self._settings.log, event)
 
     def _caller(self, skipped: Callable[[FrameType], bool]) -> FrameType | None:
         frame: FrameType | None = sys._getframe(1)
@@ -152,9 +153,9 @@ class PythonInputs:
             return
         if _is_build_tool(frame):
             if name != "HOME":  # The watcher sees what they read there.
-                self._note("variable", os.fsdecode(name))
+                self._note(Events(variables=[os.fsdecode(name)]))
         elif self._is_direct(frame):
-            self._note("variable", os.fsdecode(name))
+            self._note(Events(variables=[os.fsdecode(name)]))
 
     def _on_all_variables(self, *_: object) -> None:
         frame = self._caller(lambda frame: _module_of(frame) in _RELAYS)
@@ -163,7 +164,7 @@ class PythonInputs:
         self._copying_at = (id(frame), frame.f_lineno)
         asker = self._asker()
         if asker and self._is_direct(asker) and not _is_build_tool(asker):
-            self._note("variable", ALL)
+            self._note(Events(variables=[ALL]))
 
     # Modules
 
@@ -222,7 +223,7 @@ class PythonInputs:
         module = sys.modules.get(top)
         if module is None:
             if self._is_direct(self._caller(lambda _: False)) and not _is_standard_module(importer):
-                self._note("module", [top, None])
+                self._note(Events(modules=[Module(top, None)]))
             return
         if top == "importlib":
             self._watch_metadata()
@@ -234,7 +235,7 @@ class PythonInputs:
         place = next(filter(None, places), None)
         if place and place not in self._module_files:
             self._module_files.add(place)
-            self._note("module", [top, os.path.realpath(place)])
+            self._note(Events(modules=[Module(top, os.path.realpath(place))]))
         self._after_import(top)
 
     def _watch_metadata(self) -> None:
@@ -249,7 +250,7 @@ class PythonInputs:
 
     def _on_distribution(self, distribution_name: str) -> None:
         if self._is_direct(self._asker()):
-            self._note("distribution", distribution_name)
+            self._note(Events(distributions=[distribution_name]))
 
     def _on_audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         """Note the listings of the source and of site-packages that are no search for a module."""
@@ -264,7 +265,7 @@ class PythonInputs:
         else:  # setuptools lists the top of the source to look for packages and licences.
             is_input = folder != os.getcwd() if _is_build_tool(caller) else self._is_direct(caller)
         if is_input:
-            self._note("listed", folder)
+            self._note(Events(listed_folders=[folder]))
 
     def _is_own(self, frame: FrameType | None) -> bool:
         return frame is not None and is_below(_file_of(frame), [self._settings.work])

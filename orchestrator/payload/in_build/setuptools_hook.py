@@ -19,6 +19,7 @@ from typing import Any, Callable
 from ..launcher import flags, order, standards
 from ..launcher.command import CompilerCommand
 from ..records import events
+from ..records.events import Events
 from ..records.settings import Settings
 
 
@@ -72,10 +73,13 @@ def _note_project(distribution: Any) -> None:
 
     def noting() -> None:
         extensions = distribution.ext_modules or []
-        events.note(log, "has-extensions", bool(extensions or distribution.libraries))
-        events.note(log, "setup-requires", *map(str, distribution.setup_requires or []))
         sources = [source for extension in extensions for source in getattr(extension, "sources", [])]
-        events.note(log, "extension-source", *(os.path.abspath(source) for source in sources))
+        project = Events(
+            has_extensions=bool(extensions or distribution.libraries),
+            setup_requires=[str(each) for each in distribution.setup_requires or []],
+            extension_sources=[os.path.abspath(source) for source in sources],
+        )
+        events.note(log, project)
         run_commands()
 
     distribution.run_commands = noting

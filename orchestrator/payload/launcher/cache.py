@@ -22,6 +22,7 @@ from ..records.file_states import FileStates, identity, status_of
 from ..records.inputs import Observed, Surroundings
 from ..records.places import is_below
 from ..records.settings import Settings
+from ..records.summary import Summary
 from ..watch import fast_calls, summary
 from ..watch.trace import Trace, with_checksums
 from .command import CompilerCommand
@@ -156,7 +157,7 @@ class CachedCompile:
         asked.kinds = {path: kind for path, kind in asked.kinds.items() if not trace.has_written(path)}
         asked.listings.pop(f"{work}/tmp", None)
         disk = self._now.disk()
-        whole = summary.Summary(
+        whole = Summary(
             states=with_checksums(asked, disk),
             looked_up=summary.looked_up(asked, work),
             variables=sorted(trace.variables),

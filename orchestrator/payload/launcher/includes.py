@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Iterator
 
-from ..records.inputs import is_below
+from ..records.places import is_below
 from ..records.settings import Settings
 from .command import CompilerCommand
 

@@ -12,6 +12,7 @@ from typing import Callable
 
 from ..base import fatbin, files
 from ..records import events
+from ..records.events import Binary, Change, CommandResult, Cost, Events
 from ..records.fixes import Fix
 from ..records.places import is_below
 from ..records.settings import ABORT, Settings
@@ -50,13 +51,11 @@ def main(arguments: list[str]) -> int:
     os.environ["LANGUAGE"] = "en"  # Fixes are found by the words of an error.
     if command.is_question:
         os.execv(command.program, command.argv)
-    events.note(settings.log, "compiler", True)
+    events.note(settings.log, Events(ran_compiler=True, compiled_for_this_cpu=command.is_native))
     sources = [os.path.abspath(source) for source in command.sources]
     if not settings.may_compile and any(is_below(source, [work]) for source in sources):
         print("hpcbuild: this file is left for the job to compile", file=sys.stderr)
         return 1
-    if command.is_native:
-        events.note(settings.log, "native", True)
     with fast_calls.preloaded(settings):
         if command.not_understood:
             status = _run_as_written(settings, command)
@@ -94,7 +93,7 @@ def _link(settings: Settings, command: CompilerCommand) -> int:
     search_path = []
     if command.output and command.is_link:
         path = linking.search_path(settings, linking.library_folders(settings, command), command.output)
-        events.note(settings.log, "search-path", *path)
+        events.note(settings.log, Events(library_folders=path))
         search_path = linking.search_path_arguments(path, command.is_nvcc)
 
     def run(command: CompilerCommand, bypass_cache: bool, as_written: bool) -> Attempt:
@@ -111,7 +110,8 @@ def _link(settings: Settings, command: CompilerCommand) -> int:
 def _note_output(settings: Settings, command: CompilerCommand) -> None:
     output = command.output
     if output and os.path.isfile(output):
-        events.note(settings.log, "linked", [os.path.basename(output), fatbin.checksum(Path(output))])
+        binary = Binary(os.path.basename(output), fatbin.checksum(Path(output)))
+        events.note(settings.log, Events(binaries=[binary]))
 
 
 def _compile(settings: Settings, command: CompilerCommand, source: str) -> int:
@@ -151,7 +151,7 @@ def _note_way(compilation: Compilation, attempt: Attempt) -> None:
     else:
         way = ways.AS_WRITTEN
     events.report(f"way {way} {json.dumps(name)}")
-    events.note(settings.log, "cost", [name, None if attempt.cache == "hit" else compiling.cost_so_far()])
+    events.note(settings.log, Events(costs=[Cost(name, attempt.cache == "hit", *compiling.cost_so_far())]))
 
 
 def _for_planned_gpus(settings: Settings, command: CompilerCommand, run: _Runner) -> Attempt:
@@ -195,7 +195,7 @@ def _report_architectures(
         fixing.report(settings, name, text)
     elif unwanted:
         text = f"asks for {architectures.listed(unwanted)}, and gets {architectures.listed(targets)}"
-        events.note(settings.log, "fixed", ["the build", text])
+        events.note(settings.log, Events(changes=[Change("the build", text)]))
 
 
 def _with_fixes(settings: Settings, command: CompilerCommand, run: _Runner) -> Attempt:
@@ -333,11 +333,8 @@ def _conclude(settings: Settings, attempt: Attempt) -> None:
     output = os.path.abspath(attempt.command.output or "".join(sources[:1]))
     error = None
     if attempt.status:
-        events.note(
-            settings.log,
-            "cuda-source",
-            *(source for source in sources if _is_own_cuda_file(settings, source)),
-        )
+        failed = [source for source in sources if _is_own_cuda_file(settings, source)]
+        events.note(settings.log, Events(failed_cuda_sources=failed))
         lines = attempt.errors.decode(errors="replace").splitlines() or [f"exit status {attempt.status}"]
         error = next((line for line in lines if re.search("error|undefined|cannot find", line)), lines[-1])
-    events.note(settings.log, "result", [output, sources, error])
+    events.note(settings.log, Events(results=[CommandResult(output, sources, error)]))

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from ..base import files
-from ..records.inputs import is_below
+from ..records.places import is_below
 from ..records.settings import Settings
 from . import architectures, includes, newer_names
 from .command import CompilerCommand

@@ -138,7 +138,7 @@ def _not_incoming(observed: Observed, now: Surroundings) -> FileStates:
 def _found_otherwise(variable: str, observed: Observed, now: Surroundings, disk: Disk) -> list[str]:
     lookup = observed.lookups[variable]
     places = lookups.find(variable, now.search_folders(variable), lookup.names, disk)
-    found = lookups.checksums(places, disk)
+    found = lookups.checksums(places, lookup.names, disk)
     changed = sorted({name for name, _ in set(found.items()) ^ set(lookup.found.items())})
     if not changed or not _is_other_node(observed, now):
         return changed

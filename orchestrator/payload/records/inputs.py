@@ -17,7 +17,6 @@ from .devices import Device
 from .file_states import Disk, FileStates, listing_of
 from .lookups import Lookup
 from .places import Places, with_parents
-from .places import is_below as is_below
 
 # setuptools runs what is installed under these entry points, whether a package asks for it or not.
 _PLUGIN_GROUP = re.compile(rb"\[setuptools\.(finalize_distribution_options|file_finders)\]")
@@ -163,6 +162,8 @@ class Surroundings:
         """Return a salted checksum of each variable that reaches the build. It is the same for every env."""
         checksums = {}
         for name, value in variables.without(self.variables, self.withheld()).items():
+            if name == "PATH":
+                value = ":".join(dict.fromkeys(self.search_folders(name)))
             if self.work:
                 value = value.replace(self.work, "$WORK")
             checksums[name] = files.digest([salt, name, value.replace(f"{self.prefix}/", "$PREFIX/")])[:32]

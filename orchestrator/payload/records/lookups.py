@@ -58,17 +58,27 @@ def find(variable: str, folders: Sequence[str], names: Sequence[str], disk: Disk
     places: dict[str, list[str]] = {}
     for folder in dict.fromkeys(folders):
         for name in _expanded(names, folder, disk):
-            path = f"{folder}/{name}"
+            path = os.path.normpath(f"{folder}/{name}")
+            if disk.lacks(path):
+                continue
             is_wanted = name not in places or noun(variable) == "header"
-            if is_wanted and not disk.lacks(path) and disk.is_file(path):
+            if name.startswith("../") or (is_wanted and disk.is_file(path)):
                 places.setdefault(name, []).append(path)
     if variable == "LD_LIBRARY_PATH":
         places = {**_known_to_the_loader(names), **places}
     return places
 
 
-def checksums(places: Mapping[str, Sequence[str]], disk: Disk) -> dict[str, str]:
-    return {name: " ".join(dict.fromkeys(map(disk.checksum, paths))) for name, paths in places.items()}
+def checksums(places: Mapping[str, Sequence[str]], names: Sequence[str], disk: Disk) -> dict[str, str]:
+    """Return what the `places` hold. A file that only a listing has shown counts by its name alone."""
+    asked_for = set(names)
+    found = {}
+    for name, paths in places.items():
+        if name.startswith("../"):  # It may be a folder, in which the search went on.
+            found[name] = " ".join(dict.fromkeys(paths))
+            continue
+        found[name] = " ".join(dict.fromkeys(map(disk.checksum, paths))) if name in asked_for else "listed"
+    return found
 
 
 def _expanded(names: Sequence[str], folder: str, disk: Disk) -> list[str]:
@@ -79,7 +89,7 @@ def _expanded(names: Sequence[str], folder: str, disk: Disk) -> list[str]:
     for name in names:
         if "*" in name:
             expanded += fnmatch.filter(present, name)
-        elif name.partition("/")[0] in present:
+        elif name.startswith("../") or name.partition("/")[0] in present:
             expanded.append(name)
     return expanded
 

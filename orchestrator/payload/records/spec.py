@@ -8,6 +8,7 @@ from typing import Dict, List, Optional
 
 from .devices import Device
 from .entry import Check, Provenance
+from .events import Download
 from .fixes import Fix
 from .inputs import Key
 from .script import BuildScript, Shell, StageSpec
@@ -195,16 +196,6 @@ class Limits:
     """`limits.json`, which a retry leaves for its jobs."""
 
     max_compiles: int
-
-
-@dataclass(frozen=True)
-class Download:
-    """An address that a build fetches, and the line of its source that asks for it."""
-
-    address: str
-    file: str
-    line: int
-    is_git: bool
 
 
 @dataclass(frozen=True)

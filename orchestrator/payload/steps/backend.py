@@ -11,14 +11,15 @@ import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Iterator, Mapping, Sequence
 
 import pyproject_hooks
 
 from ..in_build import planned_gpus, protection
 from ..records import devices, events
+from ..records.events import Events
 from ..records.settings import Settings
-from ..records.spec import Answer, BuildSpec, Download
+from ..records.spec import Answer, BuildSpec
 from ..watch import main as watch
 from ..watch import summary
 from . import checkout, gpu_answers
@@ -80,27 +81,21 @@ class Backend:
     @contextlib.contextmanager
     def _valid_for_all_gpus(self) -> Iterator[None]:
         """Refuse the hook that is called meanwhile if it depends on which planned GPU it asks."""
-        earlier = events.read([self._settings.log])
+        start = os.path.getsize(self._settings.log)
         try:
             yield
         finally:
-            seen = self._events_since(earlier)
+            seen = events.read([self._settings.log], start)
             gpu_answers.require_known(seen)
         gpu_answers.require_valid_for_all(planned_gpus.devices_of(self._settings), seen, self._run_setup_for)
 
-    def _run_setup_for(self, first_device: int) -> dict[str, list[Any]]:
-        earlier = events.read([self._settings.log])
+    def _run_setup_for(self, first_device: int) -> Events:
+        start = os.path.getsize(self._settings.log)
         os.environ[devices.FIRST_VARIABLE] = str(first_device)
         with tempfile.TemporaryDirectory() as folder, contextlib.suppress(BackendError):
             self._with_metadata(Answer(), Path(folder, "metadata"))
         del os.environ[devices.FIRST_VARIABLE]
-        return self._events_since(earlier)
-
-    def _events_since(self, earlier: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
-        seen = events.read([self._settings.log])
-        for kind, values in earlier.items():
-            del seen[kind][: len(values)]
-        return seen
+        return events.read([self._settings.log], start)
 
     def ask(self, folder: Path) -> Answer:
         """Learn what the package needs. If it has nothing to compile, also build its wheel in `folder`."""
@@ -112,30 +107,30 @@ class Backend:
             with self._valid_for_all_gpus():
                 answer = self._with_metadata(answer, folder)
             seen = events.read([self._settings.log])
-            if not seen["compiler"] and not any(seen["has-extensions"]):
+            if not seen.ran_compiler and not seen.has_extensions:
                 answer = replace(answer, wheel=str(self.build_wheel(folder)))
-            elif not all(map(os.path.exists, seen["extension-source"])):
+            elif not all(map(os.path.exists, seen.extension_sources)):
                 self.build_wheel(folder)  # It may generate them. It stops at the first file to compile.
         except pyproject_hooks.BackendUnavailable as error:
             answer = _with_error(answer, error.traceback or str(error))
         except BackendError as error:
             answer = _with_error(answer, str(error))
         seen = events.read([self._settings.log])
-        if seen["compiler"]:
+        if seen.ran_compiler:
             answer = replace(answer, wheel=None)
         if answer.wheel:
             summary.note_part(self._settings)
         if answer.name and not answer.missing_module:
             answer = replace(answer, error=None)  # Only the build failed, and the job will tell why.
         # If setuptools is given no CUDA file, the kernels are compiled by something that it cannot count.
-        sources = list(dict.fromkeys(seen["extension-source"]))
+        sources = list(dict.fromkeys(seen.extension_sources))
         return replace(
             answer,
             source_files=len(sources) if any(source.endswith(".cu") for source in sources) else 0,
-            build_requires=sorted({*answer.build_requires, *seen["setup-requires"]}),
-            imports=sorted({name for name, _ in seen["module"]}),
-            missing_sources=sorted(set(seen["missing-source"])),
-            downloads=list(dict.fromkeys(Download(**each) for each in seen["download"])),
+            build_requires=sorted({*answer.build_requires, *seen.setup_requires}),
+            imports=sorted({module.name for module in seen.modules}),
+            missing_sources=sorted(set(seen.missing_sources)),
+            downloads=list(dict.fromkeys(seen.downloads)),
         )
 
     def _with_metadata(self, answer: Answer, folder: Path) -> Answer:

@@ -7,12 +7,12 @@ import shutil
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Mapping
 
 from ..base import fatbin, wheels
 from ..base.failure import StepError
 from ..launcher.fixes import fixing
 from ..records import entry, events
+from ..records.events import Binary, Events
 from ..records.job import Job
 from ..records.spec import BuildSpec, PackageSpec
 from . import costs, observing, workspace
@@ -48,45 +48,46 @@ def collect(job: Job, package: PackageSpec, outputs: Path, parts: list[str]) -> 
     with tempfile.TemporaryDirectory() as scratch:
         wheel = Path(scratch, built[0].name)
         unpacked = wheels.merge(built, Path(scratch), wheel)
-        own = _own_binaries(unpacked, seen["linked"])
+        own = _own_binaries(unpacked, seen.binaries)
         confirm_gpu_code(
             build, wheels.members(wheel), {arch for path in own for arch in fatbin.architectures(path)}
         )
         record = replace(
             build.provenance,
             libraries=[str(path.relative_to(unpacked)) for path in own],
-            tool_folders=sorted({folder for folder in seen["search-path"] if os.path.isabs(folder)}),
-            fixed=fixing.summary(seen["fixed"]),
-            fixes=dict(seen["fix"]),
+            tool_folders=sorted({folder for folder in seen.library_folders if os.path.isabs(folder)}),
+            fixed=fixing.summary(seen.changes),
+            fixes={fix.name: fix.digest for fix in seen.used_fixes},
         )
         observed = observing.observed_inputs(seen, job.surroundings(build), build.overlay, parts)
         prefix = outputs / "cmake" if "cmake" in parts else None
-        patch = "".join(text for _, text in sorted(dict(seen["patch"]).items()))
+        last_patches = {each.file: each.text for each in seen.patches}
+        patch = "".join(text for _, text in sorted(last_patches.items()))
         entry.publish(Path(build.entry), wheel, record, observed, prefix, build.module_file, patch)
-    costs.keep(job.spec, build, seen["cost"])
+    costs.keep(job.spec, build, seen.costs)
     for log in logs:
         log.unlink()
     print(f"hpcbuild: stored {wheel.name} in {build.entry}")
 
 
-def _refuse_ignored_errors(seen: Mapping[str, list[Any]]) -> None:
+def _refuse_ignored_errors(seen: Events) -> None:
     """Fail if a file of the package did not compile. The small programs that test a compiler may."""
-    last = {output: (sources, error) for output, sources, error in seen["result"]}
-    extension_sources = {*seen["extension-source"], *seen["cuda-source"]}
-    for output, (sources, error) in last.items():
+    last = {result.output: result for result in seen.results}
+    extension_sources = {*seen.extension_sources, *seen.failed_cuda_sources}
+    for output, result in last.items():
         is_extension = output.endswith(".so") and "/build/lib" in output
-        is_own_source = any(source in extension_sources for source in sources)
-        if error and (is_extension or is_own_source):
-            name = os.path.basename(sources[0] if sources else output)
+        is_own_source = any(source in extension_sources for source in result.sources)
+        if result.error and (is_extension or is_own_source):
+            name = os.path.basename(result.sources[0] if result.sources else output)
             raise StepError(
-                "compile-error-ignored", f"the package went on without {name}, which failed: {error}"
+                "compile-error-ignored", f"the package went on without {name}, which failed: {result.error}"
             )
 
 
-def _own_binaries(unpacked: Path, linked: list[Any]) -> list[Path]:
+def _own_binaries(unpacked: Path, linked: list[Binary]) -> list[Path]:
     """Return the binaries that this build made, by their GPU code or, if they have none, by name."""
-    checksums = {checksum for _, checksum in linked if checksum}
-    names = {name for name, _ in linked}
+    checksums = {binary.gpu_code for binary in linked if binary.gpu_code}
+    names = {binary.name for binary in linked}
     own = []
     for path in wheels.files_below(unpacked):
         if {".so", ".fatbin"} & set(path.suffixes):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 from pathlib import Path
-from typing import Any
 
 from ..base import typed_json
+from ..records.events import Cost
 from ..records.inputs import Key
 from ..records.measurements import Compile, Measurements, conditions_of, measurements_file
 from ..records.spec import BuildSpec, Spec
@@ -21,18 +21,20 @@ def earlier_seconds(spec: Spec, build: BuildSpec) -> dict[str, float]:
     return {name: each.seconds for name, each in earlier.files.items()} if earlier else {}
 
 
-def keep(spec: Spec, build: BuildSpec, costs: list[Any]) -> None:
-    """Save the `cost` events. A file that came from the compiler cache keeps its earlier figures."""
+def keep(spec: Spec, build: BuildSpec, costs: list[Cost]) -> None:
+    """Save what the compiles cost. A file that came from the compiler cache keeps its earlier figures."""
     built = build.provenance
     conditions = conditions_of(Key(built.parts, built.archs, built.cmake))
     earlier = typed_json.read_if_sound(_file(spec, build), Measurements)
     known = earlier.files if earlier and earlier.conditions == conditions else {}
     measured: dict[str, Compile] = {}
-    for name, cost in costs:
-        if cost:  # Several extensions or parts can compile one file.
-            before = measured.get(name, Compile(0, 0))
-            measured[name] = Compile(max(before.seconds, cost[0]), max(before.memory, cost[1]))
-    files = {name: measured.get(name) or known.get(name) for name, _ in costs}
+    for cost in costs:
+        if not cost.is_cached:  # Several extensions or parts can compile one file.
+            before = measured.get(cost.source, Compile(0, 0))
+            measured[cost.source] = Compile(
+                max(before.seconds, cost.seconds), max(before.memory, cost.memory)
+            )
+    files = {cost.source: measured.get(cost.source) or known.get(cost.source) for cost in costs}
     complete = {name: each for name, each in files.items() if each}
     # With a file missing, the next job would be too small.
     if complete and len(complete) == len(files):

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any, Callable, Mapping, Sequence
+from typing import Callable, Sequence
 
 from ..base.failure import StepError
 from ..records.devices import Device
+from ..records.events import Events
 
 _CAUSE = "gpu-not-decided"
-Events = Mapping[str, "list[Any]"]
 
 
 def require_known(seen: Events) -> None:
     """Raise StepError if the build read a property that is not known, even if it went on without."""
-    for name, device in seen["gpu-unknown"]:
+    for question in seen.unanswered_gpu_questions:
         raise StepError(
             _CAUSE,
-            f"the build asks for the GPU's {name}, which is not known for '{device}'. "
+            f"the build asks for the GPU's {question.name}, which is not known for '{question.device}'. "
             "Name the model in full with --arch, like --arch a100-80gb or --arch h100-pcie",
         )
 
@@ -30,7 +30,7 @@ def require_valid_for_all(
     It is if the devices agree in all that it read, if it asked each of them alike, or if setup.py sets up the same
     extensions whichever comes first. `run_setup_for` runs setup.py again, with the given device first.
     """
-    reads = Counter((name, device) for name, device in seen["gpu-property"])
+    reads = Counter((question.name, question.device) for question in seen.gpu_questions)
     one_sided = []
     for name in sorted({name for name, _ in reads}):
         differs = len({device.properties.get(name) for device in devices}) > 1
@@ -38,10 +38,10 @@ def require_valid_for_all(
             one_sided.append(name)
     if not one_sided:
         return
-    setups = set(seen["gpu-setup"])
-    is_comparable = len(setups) == 1 and None not in setups and not seen["gpu-after-setup"]
+    setups = set(seen.gpu_setups)
+    is_comparable = len(setups) == 1 and None not in setups and not seen.asked_gpu_after_setup
     if is_comparable and all(
-        set(run_setup_for(first)["gpu-setup"]) == setups for first in range(1, len(devices))
+        set(run_setup_for(first).gpu_setups) == setups for first in range(1, len(devices))
     ):
         return
     names = [device.name for device in devices]

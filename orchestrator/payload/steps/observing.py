@@ -5,29 +5,27 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Mapping, Sequence
+from typing import Sequence
 
-from ..base import environment, typed_json
+from ..base import environment
 from ..records import comparison, variables
+from ..records.events import Events
 from ..records.inputs import Observed, Surroundings
 from ..records.places import is_below
+from ..records.summary import Summary
 from ..watch import summary
-from ..watch.summary import Summary
 
 
-def observed_inputs(
-    seen: Mapping[str, list[Any]], now: Surroundings, overlay: str | None, parts: Sequence[str]
-) -> Observed:
+def observed_inputs(seen: Events, now: Surroundings, overlay: str | None, parts: Sequence[str]) -> Observed:
     """Return the inputs that the events in `seen` name. Each of the build's `parts` must have been watched."""
-    summaries = [typed_json.load(Summary, each) for each in seen["watched"]]
-    whole = Summary.of_all(summaries)
-    for part in set(parts) - {each.part for each in summaries}:
+    whole = Summary.of_all(seen.watched)
+    for part in set(parts) - {each.part for each in seen.watched}:
         whole.escapes.append(f"the job script does not watch the part '{part}'")
-    whole.variables += seen["variable"]
-    if seen["compiler"]:
+    whole.variables += seen.variables
+    if seen.ran_compiler:
         whole.variables += variables.COMPILER_FLAGS
     observed = summary.observed_from(whole, now)
-    for name in sorted(set(seen["variable"]).intersection(now.withheld())):
+    for name in sorted(set(seen.variables).intersection(now.withheld())):
         print(f"hpcbuild: the build asked for {name}, which it is given only by --set {name}=VALUE")
 
     _add_python(
@@ -39,20 +37,20 @@ def observed_inputs(
     observed.listed_in_source = {folder: now.linked_in(folder) for folder in whole.listed_in_source}
     if whole.reads_git:
         observed.history = now.history
-    if seen["compiler"]:
+    if seen.ran_compiler:
         observed.compilers = comparison.compilers_of(now, now.places())
-    if seen["gpu-property"]:
-        names = {name for name, _ in seen["gpu-property"]}
+    if seen.gpu_questions:
+        names = {question.name for question in seen.gpu_questions}
         observed.devices = [device.with_only(names) for device in now.devices]
-    if seen["native"]:
+    if seen.compiled_for_this_cpu:
         observed.native_cpu = now.native_cpu()
-    observed.host, observed.time = os.uname().nodename, min(seen["started"])
+    observed.host, observed.time = os.uname().nodename, min(seen.started)
     return observed
 
 
 def _add_python(
     observed: Observed,
-    seen: Mapping[str, list[Any]],
+    seen: Events,
     package_files: list[str],
     now: Surroundings,
     overlay: str | None,
@@ -61,8 +59,8 @@ def _add_python(
     with_overlay = replace(now, python_path=[*filter(None, [overlay]), *now.python_path])
     folders = [os.path.realpath(folder) for folder in with_overlay.import_folders()]
     places: dict[str, str | None] = {}
-    for top, file in seen["module"]:
-        places[top] = file or places.get(top)
+    for module in seen.modules:
+        places[module.name] = module.file or places.get(module.name)
     imported, loose_files = set(places), []
     for file in package_files:
         # The run's other wheels were staged in the work folder, which may be gone by now.
@@ -71,7 +69,7 @@ def _add_python(
             top = Path(file).relative_to(site).parts[0]
             places.setdefault(top, file)
             loose_files.append((top, file))
-    packages = {environment.canonical(name) for name in seen["distribution"]}
+    packages = {environment.canonical(name) for name in seen.distributions}
     for top, path in sorted(places.items()):
         folder = _import_folder_of(path, folders) if path else None
         used = [file for owner, file in loose_files if owner == top]

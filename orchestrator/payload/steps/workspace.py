@@ -15,6 +15,7 @@ from ..base import environment, files, startup_hook, typed_json
 from ..install.staging import stage
 from ..launcher.shortcuts import ways
 from ..records import devices, events
+from ..records.events import Events
 from ..records.fixes import Fixes
 from ..records.job import Job
 from ..records.places import with_parents
@@ -61,7 +62,7 @@ def prepare(job: Job, package: PackageSpec, work: Path, may_compile: bool) -> in
     if not may_compile:
         refused = _OTHER_COMPILERS if spec.tools else (*_OTHER_COMPILERS, "gcc", "g++", "cc", "c++", "nvcc")
         for name in refused:
-            _write_script(work / "bin" / name, f"{_noting(log, 'compiler')}\nexit 1")
+            _write_script(work / "bin" / name, f"{_noting(log, Events(ran_compiler=True))}\nexit 1")
     staged = Layout(str(work / "staged"), str(work / "staged/lib"), spec.layout.python)
     for number in build.needs:
         stage(job.wheel(spec.packages[number]), staged, work / "staged")
@@ -73,7 +74,7 @@ def _start_log(package: PackageSpec, work: Path) -> str:
     progress = os.environ.get("HPCBUILD_PROGRESS")
     log = Path(progress).with_suffix(f".{package.number}.events") if progress else work / "events"
     log.write_bytes(b"")
-    events.note(str(log), "started", time.time())
+    events.note(str(log), Events(started=[time.time()]))
     return str(log)
 
 
@@ -177,9 +178,9 @@ def _register_setuptools_hook(folder: Path) -> None:
     )
 
 
-def _noting(log: str, event: str) -> str:
+def _noting(log: str, event: Events) -> str:
     """Return the shell command that notes `event`."""
-    return f"""echo '["{event}", true]' >>{shlex.quote(log)}"""
+    return f"echo {shlex.quote(event.as_line())} >>{shlex.quote(log)}"
 
 
 def _write_script(path: Path, body: str) -> None:

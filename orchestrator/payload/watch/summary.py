@@ -4,53 +4,21 @@ from __future__ import annotations
 
 import os
 import sys
-from dataclasses import dataclass, field, replace
-from typing import Dict, Iterable, List
+from dataclasses import replace
+from typing import Iterable
 
-from ..base import typed_json
 from ..records import events, lookups, variables
+from ..records.events import Events
 from ..records.file_states import ABSENT, CHANGED_MEANWHILE, FOLDER, Disk, FileStates
 from ..records.inputs import Observed, Surroundings
 from ..records.lookups import Lookup
 from ..records.places import is_below, with_parents
 from ..records.settings import Settings
+from ..records.summary import Summary
 from .main import traces_folder
 from .trace import Trace, with_checksums
 
 _METADATA = (".dist-info", ".egg-info", ".egg-link", ".pth")
-
-
-@dataclass
-class Summary:
-    part: str = ""
-    states: FileStates = field(default_factory=FileStates)
-    looked_up: Dict[str, List[str]] = field(default_factory=dict)
-    """The names that were looked for through each search path."""
-    variables: List[str] = field(default_factory=list)
-    package_files: List[str] = field(default_factory=list)
-    """The files of installed packages that it used other than by importing them."""
-    takes_path_for_prefixes: bool = False
-    """Whether it looked beside the folders of PATH, as cmake does for packages. Then PATH counts by its text."""
-    lacked_in_source: List[str] = field(default_factory=list)
-    listed_in_source: List[str] = field(default_factory=list)
-    reads_git: bool = False
-    escapes: List[str] = field(default_factory=list)
-
-    @classmethod
-    def of_all(cls, summaries: Iterable[Summary]) -> Summary:
-        whole = cls()
-        for each in summaries:
-            whole.states.merge(each.states)
-            for variable, names in each.looked_up.items():
-                whole.looked_up.setdefault(variable, []).extend(names)
-            whole.variables += each.variables
-            whole.package_files += each.package_files
-            whole.takes_path_for_prefixes |= each.takes_path_for_prefixes
-            whole.lacked_in_source += each.lacked_in_source
-            whole.listed_in_source += each.listed_in_source
-            whole.reads_git |= each.reads_git
-            whole.escapes += each.escapes
-        return whole
 
 
 def note_part(settings: Settings) -> None:
@@ -63,12 +31,12 @@ def note_part(settings: Settings) -> None:
     seen = events.read([settings.log])
     states = FileStates()
     states.merge(trace.asked)
-    states.merge(_apart_from_imports(trace.asked_by_python, settings, seen["listed"]))
-    states.merge(_of_modules(trace.asked_while_importing, settings, [place for _, place in seen["module"]]))
+    states.merge(_apart_from_imports(trace.asked_by_python, settings, seen.listed_folders))
+    states.merge(_of_modules(trace.asked_while_importing, settings, [module.file for module in seen.modules]))
 
     summary = Summary(folder.name, variables=sorted(trace.variables), escapes=sorted(trace.escapes))
     summary.looked_up = looked_up(states, settings.work)
-    summary.takes_path_for_prefixes = _looks_beside_the_programs(states, settings.work)
+    summary.takes_path_for_prefixes = f"{settings.work}/search/PATH" in states.listings
     source = f"{settings.work}/{summary.part}"
     lacked = [path for path, kind in states.kinds.items() if kind == ABSENT]
     summary.looked_up[lookups.TOOLKIT] = [
@@ -77,7 +45,7 @@ def note_part(settings: Settings) -> None:
     ]
     summary.lacked_in_source = _within(source, lacked)
     # Python lists folders to import from them. Its other listings are events, where it has audit hooks.
-    listed = [*trace.asked.listings, *seen["listed"]] if sys.version_info >= (3, 8) else states.listings
+    listed = [*trace.asked.listings, *seen.listed_folders] if sys.version_info >= (3, 8) else states.listings
     summary.listed_in_source = _within(source, listed)
     summary.reads_git = any("/.git/" in path and is_below(path, [settings.work]) for path in states.files)
     supplied = [f"{settings.work}/staged", *filter(None, [settings.overlay])]
@@ -92,7 +60,7 @@ def note_part(settings: Settings) -> None:
     disk = Disk(settings.prefix, settings.cache_folder)
     summary.states = with_checksums(states, disk)
     disk.remember()
-    events.note(settings.log, "watched", typed_json.dump(summary))
+    events.note(settings.log, Events(watched=[summary]))
 
 
 def _import_folder_of(path: str, settings: Settings) -> str | None:
@@ -133,17 +101,13 @@ def looked_up(states: FileStates, work: str) -> dict[str, list[str]]:
     for variable in variables.SEARCH_PATHS:
         folder = lookups.empty_folder(work, variable)
         names = [path[len(folder) + 1 :] for path in asked if path.startswith(f"{folder}/")]
+        if variable == "PATH":  # cmake looks beside the programs too.
+            beside = [path for path in asked if not is_below(path, [folder])]
+            names += [f"../{name}" for name in _within(os.path.dirname(folder), beside) if name]
         if folder in states.listings:
             names.append("*")
         found[variable] = [name for name in names if name != "ninja"]
     return found
-
-
-def _looks_beside_the_programs(states: FileStates, work: str) -> bool:
-    folder = lookups.empty_folder(work, "PATH")
-    prefix = os.path.dirname(folder)
-    beside = (path for path in states.kinds if path.startswith(f"{prefix}/") and not is_below(path, [folder]))
-    return prefix in states.listings or any(beside)
 
 
 def _within(folder: str, paths: Iterable[str]) -> list[str]:
@@ -183,7 +147,7 @@ def observed_from(summary: Summary, now: Surroundings) -> Observed:
         if names:
             lookup = Lookup(sorted(set(names)), value=checksums.get(variable))
             found = lookups.find(variable, now.search_folders(variable), lookup.names, disk)
-            lookup.found = lookups.checksums(found, disk)
+            lookup.found = lookups.checksums(found, lookup.names, disk)
             observed.lookups[variable] = lookup
     disk.remember()
     return observed

@@ -24,6 +24,8 @@ from .trace import Recorder, Trace, is_input
 _CHANGE_THE_VIEW = ("mount", "chroot", "pivot_root", "setns")
 _WITHOUT_DIR_FD = ("open", "creat", "stat", "lstat", "access", "chdir", "execve", "readlink", "mkdir")
 _TESTS = frozenset("stat lstat newfstatat statx access faccessat faccessat2 chdir".split())
+# It asks the driver for the node's GPUs, and the launcher puts the plan's in their place.
+_CMAKE_GPU_PROBE = "CMakeDetermineCompilerABI_CUDA.bin"
 _STOP_SIGNALS = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 _ALL_THREADS = 0x40000000
 _SOCKET_ADDRESS_SIZE = 110
@@ -184,6 +186,9 @@ class _Tracer:
             thread.program = _Program(name, Usage(), FileStates())
             thread.scope.silent_pythons[id(thread.program)] = thread.program
             return
+        if name == _CMAKE_GPU_PROBE:
+            thread.program, thread.is_importing = _Program(name, Usage(), trace.asked), True
+            return
         is_of_the_package = executable.startswith(f"{self._work}/")
         usage = Usage(ALL) if is_of_the_package else programs.usage_of(executable, arguments)
         thread.program = _Program(name, usage, trace.asked)
@@ -217,7 +222,11 @@ class _Tracer:
                 thread, kernel.read_memory(number, arguments[1], min(arguments[2], _SOCKET_ADDRESS_SIZE))
             )
         elif call.startswith("getdents"):
-            recorder.list(os.readlink(f"/proc/{number}/fd/{_as_int(arguments[0])}"))
+            folder = os.readlink(f"/proc/{number}/fd/{_as_int(arguments[0])}")
+            if name == "cmake" and folder.endswith("/bin") and not folder.startswith(os.getcwd()):
+                recorder.test(f"{folder}/lib*")  # It lists PATH for libraries, and new programs are none.
+            else:
+                recorder.list(folder)
         elif call.startswith("symlink"):
             place = arguments[1:3] if call == "symlinkat" else [kernel.AT_FDCWD, arguments[1]]
             recorder.write(_path(number, *place), replaces=False, follow=False)
@@ -277,7 +286,7 @@ class _Tracer:
         escapes, name = thread.scope.trace.escapes, thread.program.name
         if family in (socket.AF_INET, socket.AF_INET6):
             escapes.add(f"{name} used the network")
-        elif family == socket.AF_UNIX:
+        elif family == socket.AF_UNIX and not thread.is_importing:
             path = os.fsdecode(address[2:].partition(b"\0")[0])
             if path.startswith("/") and is_input(path) and not path.startswith(f"{self._work}/"):
                 escapes.add(f"{name} asked the server at {path}")

@@ -15,6 +15,7 @@ from typing import ContextManager, Iterator, Match
 
 from ...base import files, typed_json
 from ...records import events
+from ...records.events import Change, Events, Patch, UsedFix
 from ...records.fixes import Fix, Fixes
 from ...records.settings import FIXES, Settings
 from .. import includes, slots
@@ -39,12 +40,12 @@ def is_of_the_package(settings: Settings, source: str) -> bool:
         return False
     if os.path.isfile(os.path.join(settings.work, "source", name)):
         return True
-    return os.path.abspath(source) in events.read([settings.log])["extension-source"]
+    return os.path.abspath(source) in events.read([settings.log]).extension_sources
 
 
 def report(settings: Settings, subject: str, text: str) -> None:
     """Say what was fixed, in the log and for the store entry."""
-    events.note(settings.log, "fixed", [subject, text])
+    events.note(settings.log, Events(changes=[Change(subject, text)]))
     print(f"hpcbuild: fixed: {subject} {text}", file=sys.stderr)
 
 
@@ -52,7 +53,7 @@ def edited_files(settings: Settings) -> list[str]:
     """Return the real path of each file that has been edited so far, once for each edit."""
     journal = os.path.join(settings.work, _JOURNAL)
     with _locked(settings):
-        return events.read([journal])["edited"] if os.path.exists(journal) else []
+        return events.read([journal]).edited_files if os.path.exists(journal) else []
 
 
 def _locked(settings: Settings) -> ContextManager[object]:
@@ -111,7 +112,8 @@ class Failure:
                 for path, text, reason in editing.edits(sources, fix, errors):
                     original = self._write(path, text)
                     name = str(name_in_source(settings, path))
-                    events.note(settings.log, "patch", [name, editing.patch(name, read(original), text)])
+                    patch = Patch(name, editing.patch(name, read(original), text))
+                    events.note(settings.log, Events(patches=[patch]))
                     if reason:
                         note_use(settings, fix, os.path.basename(path), reason.expand(fix.says))
 
@@ -123,20 +125,20 @@ class Failure:
             original.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, original)
         files.write_text(Path(path), text, mode=os.stat(path).st_mode)
-        events.note(os.path.join(settings.work, _JOURNAL), "edited", path)
+        events.note(os.path.join(settings.work, _JOURNAL), Events(edited_files=[path]))
         return str(original)
 
 
 def note_use(settings: Settings, fix: Fix, subject: str, text: str) -> None:
-    events.note(settings.log, "fix", [fix.name, fix.digest])
+    events.note(settings.log, Events(used_fixes=[UsedFix(fix.name, fix.digest)]))
     report(settings, subject, text)
 
 
-def summary(fixed: list[list[str]]) -> list[str]:
-    """Return one phrase for each thing that was fixed, from the `fixed` events."""
+def summary(changes: list[Change]) -> list[str]:
+    """Return one phrase for each thing that was fixed."""
     subjects: dict[str, set[str]] = {}
-    for subject, text in fixed:
-        subjects.setdefault(text, set()).add(subject)
+    for change in changes:
+        subjects.setdefault(change.text, set()).add(change.subject)
     phrases = []
     for text, names in subjects.items():
         more = f" (and {len(names) - 1} more)" if len(names) > 1 else ""

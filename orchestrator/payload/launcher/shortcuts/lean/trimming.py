@@ -14,7 +14,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Callable, NamedTuple
 
-from ....records.inputs import is_below
+from ....records.places import is_below
 from ....records.settings import Settings
 from . import preprocessed
 from .declarations import Declaration, Kind, Splitter, UntrimmableError
