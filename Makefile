@@ -65,6 +65,7 @@ bench: $(BIN)/hpcbuild $(if $(findstring .demo,$(TORCH_PYTHON)),.demo/env/ready)
 	$(BIN)/python -m benchmarks.command_line --torch-python $(TORCH_PYTHON)
 	$(BIN)/python -m benchmarks.kernel_edit --torch-python $(TORCH_PYTHON)
 	$(BIN)/python -m benchmarks.planning --torch-python $(TORCH_PYTHON)
+	$(BIN)/python -m benchmarks.reuse --torch-python $(TORCH_PYTHON)
 	$(BIN)/python -m benchmarks.shortcuts --torch-python $(TORCH_PYTHON)
 	$(BIN)/python -m benchmarks.build_speed --torch-python $(TORCH_PYTHON) $(BENCH)
 

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from tests.beds import debian, no_ptrace
 from tests.beds.machine import sh
 from tests.beds.researcher import NO_GPU, site_packages
 
@@ -182,6 +183,13 @@ extern const char blob[] __attribute__((visibility("hidden")));
     for number in (0, 1):
         user.write(f"cpath{number}/found.h", f"#define FOUND {number}\n")
     user.variables["CPATH"] = f"{user.folder}/cpath0"
+    # Debian 12's ccache misses both `__has_include` and `.incbin`. It must not be used for being there.
+    old = debian.unpacked("old-ccache", ["ccache", "libhiredis0.14"])
+    libraries = next(old.glob("usr/lib/*-linux-gnu"))
+    user.write(
+        "bin/ccache", f'#!/bin/sh\nLD_LIBRARY_PATH={libraries} exec {old}/usr/bin/ccache "$@"\n', 0o755
+    )
+    assert "ccache version" in sh(user.folder / "bin/ccache", "--version")
     package = Package(user, c=c, value="FAST + FOUND + blob[0] - '0'")
     assert (package.submit()[0], package.compiles()) == (0, ["miss"])
 
@@ -321,3 +329,26 @@ add_library(tiny STATIC tiny.cpp)
     assert user.json("submit", *recipe)["cached"]
     user.variables["CMAKE_PREFIX_PATH"] = f"{user.folder}/sw/2"
     assert "the variable CMAKE_PREFIX_PATH changed" in user.run("submit", *recipe, "--dry-run").stdout
+
+
+def test_where_ptrace_is_forbidden_a_build_works_but_is_not_reused(user):
+    package = Package(user, value="7")
+    done = user.shell(*no_ptrace.COMMAND, *user.program, "submit", package.folder, *NO_GPU)
+    assert done.returncode == 0 and "does not let hpcbuild watch it" in done.stdout, done.stdout + done.stderr
+    assert user.python(VALUE) == "7" and package.compiles() == ["uncached"]
+    assert not package.is_stored() and package.compiles() == ["miss"]
+
+
+def test_a_module_counts_by_its_source_wherever_its_byte_code_is_kept(user):
+    user.write("sw/helper.py", "VALUE = 0\n")
+    python = f"import sys; sys.path.append('{user.folder}/sw')\nimport helper\n"
+    python += "macros.append(('V', str(helper.VALUE)))"
+    package = Package(user, python, "#include <stdio.h>", "V")
+    user.variables["PYTHONPYCACHEPREFIX"] = f"{user.folder}/byte-code"
+    package.submit()
+    (record,) = user.home.glob("store/*/*/inputs.json")
+    files = json.loads(record.read_text())["files"]
+    assert {f"{user.folder}/sw/helper.py", "/usr/include/stdio.h"} <= set(files), "system folders count too"
+    assert not [path for path in files if "byte-code" in path]
+    del user.variables["PYTHONPYCACHEPREFIX"]
+    assert package.is_stored()

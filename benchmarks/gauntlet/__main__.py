@@ -31,7 +31,7 @@ def parse_arguments():
     add("--time-limit", type=int, metavar="SECONDS", help="then start nothing more, and leave jobs running")
     add("--compiles", type=int, default=2 * CORES, help="files to compile at once; default: two a core")
     add("--first-files", type=int, metavar="SM", help="only start the large releases, for a GPU such as 90")
-    add("--no-fetch", action="store_true", help="download no toolkit, GCC or ccache")
+    add("--no-fetch", action="store_true", help="download no toolkit or GCC")
     options = parser.parse_args()
     known = {release.name: release for release in (LARGE_RELEASES if options.first_files else RELEASES)}
     names = dict.fromkeys(name.lower().replace("_", "-") for name in options.packages or known)

@@ -25,8 +25,9 @@ _SET_BY_THE_JOB = """
     GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE PIP_USER PIP_REQUIRE_VIRTUALENV CCACHE_DISABLE PYTHONUNBUFFERED TMPDIR
     VIRTUAL_ENV CONDA_PREFIX PWD _ HPCBUILD_* _PYPROJECT_HOOKS_* PEP517_*
 """
-# They say where the login keeps its credentials. A build that uses those uses the network, and is never reused.
-_CREDENTIALS = "SSH_AUTH_SOCK KRB5CCNAME"
+# They only say where something is kept. Byte code counts as its source, and credentials serve only on the
+# network, after which a build is never reused.
+_WHEREABOUTS = "PYTHONPYCACHEPREFIX SSH_AUTH_SOCK KRB5CCNAME"
 # They differ from one login, terminal or job to the next.
 _OF_THE_SESSION = """
     SHELL SHLVL OLDPWD MAIL PS1 PROMPT_COMMAND HIST* BASH_ENV ENV BASH_FUNC_* HOSTNAME ENVIRONMENT TEMP TMP TZ
@@ -35,7 +36,7 @@ _OF_THE_SESSION = """
     MANPATH MODULEPATH LOADEDMODULES _LMFILES_ LMOD_* __LMOD* _ModuleTable* __MODULES_* SLURMD_*
     VIRTUAL_ENV_PROMPT CONDA_DEFAULT_ENV CONDA_PROMPT_MODIFIER CONDA_SHLVL CONDA_PREFIX_* CONDA_BACKUP_* _CE_*
     CUDA_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ROCR_VISIBLE_DEVICES ZE_AFFINITY_MASK
-    PYTHONDONTWRITEBYTECODE PYTHONPYCACHEPREFIX PYTHONSTARTUP PYTHONIOENCODING
+    PYTHONDONTWRITEBYTECODE PYTHONSTARTUP PYTHONIOENCODING
 """
 _HOST_COMPILER = re.compile(r"(^|\s+)(-ccbin|--compiler-bindir)[=\s]+\S+")
 
@@ -46,7 +47,7 @@ def matcher(patterns: Iterable[str]) -> Callable[[str], object]:
 
 
 _is_of_the_session = matcher([*_OF_THE_SESSION.split(), *(f"{start}*" for start in slurm.VARIABLE_PREFIXES)])
-_is_uncounted = matcher([*_SET_BY_THE_JOB.split(), *_CREDENTIALS.split(), *SEARCH_PATHS, "PYTHONPATH"])
+_is_uncounted = matcher([*_SET_BY_THE_JOB.split(), *_WHEREABOUTS.split(), *SEARCH_PATHS, "PYTHONPATH"])
 
 
 def counts(name: str) -> bool:

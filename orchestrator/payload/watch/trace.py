@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import stat
 from dataclasses import dataclass, field
 from typing import Mapping
@@ -29,11 +30,14 @@ _NOT_INPUTS = tuple(
     /run/systemd/
     """.split()
 )
+_BYTE_CODE = re.compile(r"(?:/__pycache__)?/([^/.]+)\.cpython-\d+(\.opt-\d)?\.pyc(\.\d+)?$")
 _MOST_LINKS = 40
 
 
 def is_input(path: str) -> bool:
-    if "/__pycache__" in path:  # Byte code counts as the source that it was made from.
+    if "/__pycache__" in path or _BYTE_CODE.search(
+        path
+    ):  # Byte code counts as the source that it was made from.
         return False
     return not f"{path}/".startswith(_NOT_INPUTS) or path == CPU_FILE or path.startswith("/dev/shm/")
 
@@ -109,10 +113,7 @@ class Recorder:
         self._folders: dict[str, str] = {}
 
     def read(self, path: str, known_identity: str | None = None) -> None:
-        folder, is_byte_code, name = path.partition("/__pycache__/")
-        if is_byte_code:
-            path = f"{folder}/{name.partition('.')[0]}.py"
-        path = self._settled(path)
+        path = _BYTE_CODE.sub(r"/\1.py", self._settled(path))
         if not self._counts(path):
             return
         if known_identity:

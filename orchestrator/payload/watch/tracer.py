@@ -88,6 +88,9 @@ def run(
         return os.waitpid(child, 0)[1], Trace(escapes={escape})
     os.write(sender, b"1")
     os.close(sender)
+    byte_code_folder = variables.get("PYTHONPYCACHEPREFIX")
+    if byte_code_folder:  # It mirrors the folders of the sources.
+        aliases = {**aliases, os.path.normpath(byte_code_folder): "/"}
     return _Tracer(machine, work, aliases).follow(child)
 
 
