@@ -93,17 +93,7 @@ def main():
         for header in bench.torch_python.parents[1].glob("lib/*/*/torch/include/**/*.h"):
             header.read_bytes()
 
-        origin = standin.create(bench.folder / "upstream")
-        tree = bench.folder / "stand-in"
-        timed(
-            "git",
-            "-c",
-            "protocol.file.allow=always",
-            "clone",
-            "--recursive",
-            origin.url.removeprefix("git+"),
-            tree,
-        )
+        tree = standin.create(bench.folder / "upstream").work
         request = ["--source", tree, "--arch", ARCH, *CHECK, "--env"]
         bench.submit(*request, bench.new_env("stand-in-first"))  # This also warms the compilers.
         harmless_changes(bench, "stand-in", request, tree)
