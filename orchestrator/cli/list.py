@@ -1,6 +1,7 @@
 """`hpcbuild list`."""
 
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from orchestrator.cli.options import EnvOption, JsonOption, SiteOption
 from orchestrator.cli.output import Output, warn
@@ -35,11 +36,8 @@ def list_packages(env: EnvOption = None, site: SiteOption = None, as_json: JsonO
 def _show(output: Output, summaries: list["Summary"]) -> None:
     rows = [("PACKAGE", "VERSION", "STATE", "HOW", "BUILT FOR", "ORIGIN")]
     for each in summaries:
-        origin = each.origin or "-"
-        if each.revision and each.how != "editable":
-            origin += f" at {each.revision}"
         how = each.how or each.installer or "-"
-        rows.append((each.name, each.version, each.state, how, _built_for(each), origin))
+        rows.append((each.name, each.version, each.state, how, _built_for(each), _origin(each)))
     output.table(rows)
     troubled = [each for each in summaries if each.reasons]
     if troubled:
@@ -57,6 +55,15 @@ def _built_for(summary: "Summary") -> str:
     if built and built.archs:
         parts.append(" ".join(f"sm_{arch}" for arch in built.archs))
     return ", ".join(parts) or "-"
+
+
+def _origin(summary: "Summary") -> str:
+    origin = summary.origin or "-"
+    if summary.how == "index":
+        return urlsplit(origin).hostname or origin  # A wheel's whole address can fill two lines.
+    if summary.revision and summary.how != "editable":
+        return f"{origin} at {summary.revision}"
+    return origin
 
 
 def _advice(summary: "Summary") -> str:
