@@ -153,20 +153,13 @@ def _offer_the_modules_of(centre, site):
             centre.module(name)
 
 
-@pytest.mark.parametrize(
-    ("name", "state", "torches"),
-    [
-        ("lonestar6", "as listed", TORCHES[1:2]),
-        ("expanse", "withdrawn", TORCHES[:1]),
-        *((name, state, TORCHES) for name in CLUSTERS for state in ("as listed", "withdrawn")),
-    ],
-    ids=lambda value: value if isinstance(value, str) else len(value),
-)
-def test_every_shipped_site_has_a_toolchain_for_all_its_gpus(lmod, monkeypatch, name, state, torches):
+@pytest.mark.parametrize("state", ["as listed", "withdrawn"])
+@pytest.mark.parametrize("name", CLUSTERS)
+def test_every_shipped_site_has_a_toolchain_for_all_its_gpus(lmod, monkeypatch, name, state):
     site = catalog.find_site(Home.from_environment(), name)
     if state == "as listed":
         _offer_the_modules_of(lmod, site)
-    for version, cuda, torch_gpus in torches:
+    for version, cuda, torch_gpus in TORCHES:
         pretend.torch(lmod.person.env, version, cuda, torch_gpus)
         offered = {gpu.arch for gpu in targets.offered_gpus(site, Request(), Cluster())}
         archs = {arch for arch in offered if arch >= int(torch_gpus.split()[0][3:])}
