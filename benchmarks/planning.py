@@ -1,11 +1,16 @@
-"""How long `submit -r FILE --dry-run` takes, and how much memory, beside `pip install --dry-run -r FILE`."""
+"""How long `submit -r FILE --dry-run` takes, and how much memory, beside `pip install --dry-run -r FILE`.
+
+It also sets the replay of a lock beside resolving the same packages.
+"""
 
 import argparse
+import itertools
 import os
 import subprocess
 import sys
 import tempfile
 import time
+import venv
 from typing import NamedTuple
 
 from benchmarks.bench import PROJECT, Bench, row
@@ -74,17 +79,45 @@ def compare(bench, env, case, lines, rounds):
     return plan
 
 
+def replay(bench, case, lines, rounds):
+    """Print the medians of resolving `lines` and of replaying their lock, as plans and as whole installs."""
+    name = case.replace(" ", "-")
+    requirements, lock = bench.folder / f"{name}.txt", bench.folder / f"pylock.{name}.toml"
+    requirements.write_text("\n".join(lines))
+    # Without torch, so that the lock holds the lines and nothing else.
+    program = [sys.executable, "-m", "orchestrator"]
+    envs = (bench.folder / f"{name}-{number}" for number in itertools.count())
+
+    def submit(file, *options):
+        env = next(envs)
+        venv.create(env, with_pip=True, symlinks=True)
+        bench.start_afresh(f"{env.name}-home")
+        variables = {**bench.variables, "PIP_NO_CACHE_DIR": "1"}
+        return env, measured([*program, "submit", "-r", file, "--env", env, *options], variables)
+
+    measured([*program, "lock", "-o", lock, "--env", submit(requirements)[0]], bench.variables)
+    for step, options in {"plan": ["--dry-run"], "install": []}.items():
+        results = [[submit(file, *options)[1] for file in (lock, requirements)] for _ in range(rounds)]
+        replayed, resolved = (sorted(figures)[rounds // 2] for figures in zip(*results))
+        ratio = f"{replayed.seconds / resolved.seconds:.2f}x"
+        row(f"{step} {case}", f"replay {replayed}", f"resolve {resolved}", ratio)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--torch-python", default=sys.executable, help="the Python of an env with a CUDA torch"
     )
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only-replay", action="store_true", help="measure only a lock's replay")
     options = parser.parse_args()
     print(f"{len(os.sched_getaffinity(0))} cores, load {os.getloadavg()[0]:.1f}; median of {options.rounds}")
     with tempfile.TemporaryDirectory() as temporary:
         bench = Bench(temporary, options.torch_python)
         bench.warm_up()
+        replay(bench, "50 real releases from a lock", RELEASES, options.rounds)
+        if options.only_replay:
+            return
         folder, env = bench.folder, bench.new_env("env")
         cases = {
             "plan 50 real releases": RELEASES,

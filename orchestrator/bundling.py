@@ -12,6 +12,7 @@ from orchestrator.bundles.writing import write_bundle
 from orchestrator.config.request import Request
 from orchestrator.config.site import Site
 from orchestrator.errors import InputError
+from orchestrator.locks.bundling import gather_lock
 from orchestrator.model.facts import Machine
 from orchestrator.model.findings import raise_first_error
 from orchestrator.model.graph import Graph, Incoming, SourceBuild
@@ -19,6 +20,7 @@ from orchestrator.model.source import Source
 from orchestrator.payload.records.pins import file_name_in
 from orchestrator.probe.probes import Probes
 from orchestrator.projects import fitting, names
+from orchestrator.projects.gathering import Gathering
 from orchestrator.projects.listing import Listing
 from orchestrator.resolving.elsewhere import open_world_elsewhere
 from orchestrator.resolving.requirements import Requirements, listed_roots, named_roots
@@ -41,7 +43,14 @@ class Made(NamedTuple):
 def make_bundle(
     probes: Probes, site: Site, request: Request, python: str, machine: Machine, target: Path
 ) -> Made:
-    request, requirements = _requirements(probes, site, with_absolute_paths(request), python)
+    request, listing = with_absolute_paths(request), Listing()
+    if request.has_install_files:
+        Gathering(request, site.network, True, probes.say, listing).gather()
+    if listing.lock:
+        return _bundle_lock(
+            probes, site, request, listing, listing.lock.own.python or python, machine, target
+        )
+    request, requirements = _requirements(probes, request, listing, python)
     with open_world_elsewhere(probes, request, site, python, machine) as (world, downloads):
         graph, _, findings, *_ = resolve(world, requirements)
         raise_first_error(findings)
@@ -65,16 +74,33 @@ def make_bundle(
     return Made(own, snapshots + len(files) - wheels, wheels)
 
 
-def _requirements(probes: Probes, site: Site, request: Request, python: str) -> tuple[Request, Requirements]:
+def _bundle_lock(
+    probes: Probes,
+    site: Site,
+    request: Request,
+    listing: Listing,
+    python: str,
+    machine: Machine,
+    target: Path,
+) -> Made:
+    with open_world_elsewhere(probes, request, site, python, machine) as (world, downloads):
+        _download_tools(world, Graph())
+        graph, addresses = gather_lock(world, listing, downloads)
+        files = sorted(downloads.glob("[!.]*"))
+        write_bundle(target, graph, addresses, files)
+    wheels = sum(file.suffix == ".whl" for file in files)
+    return Made(None, len(addresses) + len(files) - wheels, wheels)
+
+
+def _requirements(
+    probes: Probes, request: Request, listing: Listing, python: str
+) -> tuple[Request, Requirements]:
     if not request.has_install_files:
         if resolve_target(probes.home, request).location.kind == "wheel":
             fix = "Copy it to the cluster, and give it to `hpcbuild submit`."
             raise InputError("a wheel needs no bundle", fix=fix)
         request = request.model_copy(update={"force": True})  # Its source, whatever wheels it has.
         return request, Requirements(named_roots(request))
-    from orchestrator.projects.gathering import Gathering
-
-    listing = Gathering(request, site.network, True, probes.say, Listing()).gather()
     request = request.model_copy(update={"pip_options": tuple(listing.pip_options)})
     lines = [line for line in fitting.for_any_env(listing, python) if not names.comes_with_torch(line.name)]
     return request, Requirements([*named_roots(request), *listed_roots(request, listing, lines, [])])

@@ -66,7 +66,7 @@ class Home:
         """
         if os.path.isdir(self.runs):  # Each new run closes its own folder.
             _close(self.runs, self.state)
-        for name in ("secrets", "envs", "sync", "schedules", "local-jobs"):
+        for name in ("secrets", "from-locks", "envs", "sync", "schedules", "local-jobs"):
             _close(self.state / name, self.state)
         for name in ("mirrors", "snapshots", "extensions", "tools/wheels", "tools/overlays"):
             _close(self.large / name, self.large)
@@ -78,6 +78,11 @@ class Home:
     @property
     def secrets(self) -> Path:
         return self.state / "secrets"
+
+    @property
+    def from_locks(self) -> Path:
+        """The recipes and patches of the locks that were replayed."""
+        return self.state / "from-locks"
 
     @property
     def runs(self) -> Path:

@@ -1,6 +1,7 @@
 """The way of a request, from top to bottom.
 
     request -> requirements -> resolve -> graph -> place -> admit -> launch -> job: build, check, install
+    lock -------------------------------> graph
 
 `prepare` goes as far as the plan, which is all that `doctor` and `--dry-run` do. `start` does the rest.
 `setup --create` comes before both, with `plan_new_env` and `make_env`.
@@ -72,7 +73,12 @@ def prepare(
     request, listing, bundle = _read_install_files(probes, request, may_download)
     with open_world(probes, request, may_download, bundle) as world:
         env = world.facts.env
-        resolved = resolve(world, requirements_of(request, listing, env, reasons))
+        if listing.lock:
+            from orchestrator.locks.replaying import replay
+
+            resolved = replay(home, world, listing, bundle)
+        else:
+            resolved = resolve(world, requirements_of(request, listing, env, reasons))
         plan, about_jobs = place(home, world, resolved.graph, resolved.facts)
         about_managers = other_managers(resolved.graph, env, [file.parent for file in listing.files])
         findings = list(dict.fromkeys([*resolved.findings, *about_jobs, *about_managers]))
@@ -150,6 +156,10 @@ def plan_new_env(
     listing = Gathering(request, site.network, may_download, probes.say, Listing()).read()
     offered = targets.offered_gpus(site, request, probes.cluster(site))
     gpus = targets.wanted_gpus(offered, request.archs)
+    if listing.lock:
+        from orchestrator.locks.new_env import env_for_lock
+
+        return env_for_lock(name, torch, probes.home_at(site), site.network, request, listing, gpus)
     return choose_env(name, torch, listing, Path(str(request.project)), gpus, site.network)
 
 

@@ -10,8 +10,11 @@ import shlex
 import shutil
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+from orchestrator.cli import lock
 from orchestrator.cli.output import Output, warn
 from orchestrator.cli.report import deliver
 from orchestrator.errors import InputError
@@ -22,6 +25,7 @@ from orchestrator.remote.arguments import CommandLine
 from orchestrator.remote.login_node import LoginNode
 from orchestrator.remote.session import Transcript
 from orchestrator.remote.transport import SshError, Stream
+from orchestrator.remote.uploads import Word
 from orchestrator.text import printable
 
 
@@ -44,6 +48,8 @@ def relay(host: str, arguments: list[str]) -> int:
             return _write_site_file(host, node, Path(site_file), Output(line.has_flag("--json")))
         if line.command == "report":
             return _write_report(host, node, line)
+        if line.command == "lock":
+            return _write_lock(host, node, home, line, Path(spool))
         outcome = _run(host, node, home, line, Path(spool), named)
     return _exit_status(host, outcome)
 
@@ -91,7 +97,7 @@ def _exit_status(host: str, outcome: Transcript) -> int:
     return outcome.status
 
 
-def _ask_for_json(host: str, node: LoginNode, words: list[str]) -> tuple[int, dict[str, str]]:
+def _ask_for_json(host: str, node: LoginNode, words: Sequence[Word]) -> tuple[int, dict[str, Any]]:
     """Run a command whose JSON is for this side, and return its exit status and that JSON."""
     reply = bytearray()
 
@@ -111,6 +117,19 @@ def _write_report(host: str, node: LoginNode, line: CommandLine) -> int:
     output = Output(line.has_flag("--json"))
     if status == 0:
         deliver(output, document["run"], document["text"], line.value("--output") or line.value("-o"))
+    else:
+        output.document(document)
+    return status
+
+
+def _write_lock(host: str, node: LoginNode, home: Home, line: CommandLine, spool: Path) -> int:
+    file = line.value("--output") or line.value("-o") or lock.DEFAULT_FILE
+    lock.refuse_unless_free(file)
+    asked = line.without("--output", "-o").with_option("--output", "-")
+    status, document = _ask_for_json(host, node, [*inputs.remote_words(home, asked, spool), "--json"])
+    output = Output(line.has_flag("--json"))
+    if status == 0:
+        lock.deliver(output, document, file, host)
     else:
         output.document(document)
     return status

@@ -109,9 +109,9 @@ def known_fixes(home: Home) -> list[Fix]:
             if file.suffix in SUFFIXES:
                 for name, entry in validate(FixesFile, read_document(file)).fixes.items():
                     entries.setdefault(name, entry)
-    fixes = []
-    for name, entry in entries.items():
-        says = entry.says or (f"lacks <{entry.include}>" if entry.include else f"needs the fix {name}")
-        if entry.enabled:
-            fixes.append(typed_json.load(Fix, {**entry.model_dump(mode="json"), "name": name, "says": says}))
-    return fixes
+    return [as_fix(name, entry) for name, entry in entries.items() if entry.enabled]
+
+
+def as_fix(name: str, entry: FixEntry) -> Fix:
+    says = entry.says or (f"lacks <{entry.include}>" if entry.include else f"needs the fix {name}")
+    return typed_json.load(Fix, {**entry.model_dump(mode="json"), "name": name, "says": says})

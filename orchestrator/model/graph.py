@@ -5,6 +5,7 @@ The graph is saved with the run, and each installed package keeps its own node a
 
 import functools
 import os
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Optional, TypeVar, Union
 
 from pydantic import Field
@@ -14,6 +15,7 @@ from orchestrator.config.request import Request
 from orchestrator.config.values import Model
 from orchestrator.model.project import Project
 from orchestrator.payload.records.entry import Check
+from orchestrator.payload.records.fixes import Fix
 from orchestrator.payload.records.inputs import Key
 from orchestrator.payload.records.pins import Pin
 
@@ -130,6 +132,13 @@ class Graph(Model):
     nodes: tuple[Node, ...] = ()
     """Each comes after those that its build needs."""
     edges: tuple[Edge, ...] = ()
+    fixes: tuple[Fix, ...] = ()
+    """The source fixes that a lock brings."""
+
+    def with_fixes(self, known: Sequence[Fix]) -> list[Fix]:
+        """Return the fixes for its builds. Its own take the place of those with the same names."""
+        own = {fix.name for fix in self.fixes}
+        return [*self.fixes, *(fix for fix in known if fix.name not in own)]
 
     @functools.cached_property
     def _edges_by_package(self) -> dict[str, list[Edge]]:

@@ -49,7 +49,7 @@ def without_jobs(request: Request, graph: Graph, facts: Facts, site: Site) -> Pl
         tools=facts.tools,
         gpus=tuple(gpu for gpu in facts.gpus if gpu.arch in archs or not archs),
         devices=planned_devices(targets.offered_gpus(site, request, facts.cluster), request.arch),
-        graph=Graph(nodes=tuple(map(_recordable_node, graph.nodes)), edges=graph.edges),
+        graph=Graph(nodes=tuple(map(_recordable_node, graph.nodes)), edges=graph.edges, fixes=graph.fixes),
         run_time_library_dirs=tuple(dict.fromkeys(library_dirs)),
         stub_dirs=facts.stub_dirs,
         ccache_dir=facts.ccache_dir,

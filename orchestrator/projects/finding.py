@@ -26,6 +26,8 @@ _INSTALLS = re.compile(r"[^#\n]*\b(pip3? install|setup\.py (install|develop|buil
 
 def install_files(folder: Path) -> list[Path]:
     """Return the files that could each be the project's install file."""
+    if (folder / "pylock.toml").is_file():
+        return [folder / "pylock.toml"]
     found = _candidates(folder)
     if not found:
         found = [file for name in _FOLDERS_OF_FILES for file in _candidates(folder / name)]

@@ -19,6 +19,7 @@ from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.model.findings import mended, routine, warning
 from orchestrator.projects import finding
 from orchestrator.projects.listing import Listed, Listing, is_package, shown
+from orchestrator.projects.pylock import is_lock
 from orchestrator.projects.pyproject import TomlFile
 from orchestrator.projects.reading import read_install_files
 from orchestrator.sources import git, submodules
@@ -66,14 +67,20 @@ class Gathering:
                 fix=f"Choose with -r, like: -r {shlex.quote(shown(files[0]))}",
             )
         own = project / "pyproject.toml" if project else None
-        if own and request.extras and own.is_file() and own not in files:
+        lock = next(filter(is_lock, files), None)
+        if lock and (files[1:] or request.what or request.editables):
+            raise InputError(
+                f"{shown(lock)} is a lock, which is replayed by itself",
+                fix="Add the other packages with a second command.",
+            )
+        if own and request.extras and own.is_file() and own not in files and not lock:
             files.append(own)
         read_install_files(files, listing, project or Path.cwd(), request.extras, self._provide_include)
         listing.requirements = [
             each for each in listing.requirements if not self._skips(each.name, each.source)
         ]
         listing.conda = [each for each in listing.conda if not self._skips(each.name, "")]
-        if project:
+        if project and not lock:
             self._report_commands(project, has_file=bool(files))
         return listing
 
@@ -81,8 +88,10 @@ class Gathering:
         """Return what `read` finds, with its folders in place and the project's unlisted packages added."""
         listing, project = self.read(), self._project
         listing.requirements = [self._in_place(each) for each in listing.requirements]
+        if project and listing.lock:
+            self._report_unlocked(project)
         # Any other folder, such as a home, may hold many projects.
-        if project and (
+        elif project and (
             listing.files or self._request.what or is_package(project) or (project / ".git").exists()
         ):
             self._add_unlisted(project)
@@ -135,6 +144,19 @@ class Gathering:
         if urls:
             fix += "\nFor the repositories above, add: " + shlex.join(f"--with={url}" for url in urls)
         raise HpcbuildError("\n".join([f"{found}:", *lines]), fix=fix, cause="not-in-install-file")
+
+    def _report_unlocked(self, project: Path) -> None:
+        """Name the project's packages that its lock lacks. A replay adds nothing."""
+        locked = {each.name for each in self._listing.requirements}
+        folders = [project] if _is_to_install(project) else []
+        for folder in [*folders, *finding.extension_folders(project)]:
+            paths = (each.path.resolve() for each in self._listing.requirements if each.path)
+            if folder.resolve() in paths or distribution_in(folder) in locked:
+                continue
+            if not self._skips("", str(folder)):
+                found = f"the lock lacks the package in {shown(folder)}, so it is not installed"
+                fix = f"To add it: hpcbuild submit {shlex.quote(str(folder))}"
+                self._listing.findings.append(warning("not-in-install-file", found, fix=fix))
 
     def _missing_around(self, path: Path) -> list[Missing]:
         """Return the missing submodules of the checkout that holds `path`."""

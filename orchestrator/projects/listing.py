@@ -5,11 +5,14 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from orchestrator.errors import InputError
 from orchestrator.model.findings import Finding
 from orchestrator.text import is_url
+
+if TYPE_CHECKING:
+    from orchestrator.projects.pylock import Lock
 
 MAX_REQUIREMENTS = 5000
 
@@ -80,6 +83,8 @@ class Listing:
     unlisted: list[str] = field(default_factory=list)
     """The folders of packages that no file lists."""
     findings: list[Finding] = field(default_factory=list)
+    lock: Lock | None = None
+    """If the one file is a pylock.toml. `requirements` then only names its packages, and gives their paths."""
 
     def add(self, listed: Listed, is_constraint: bool = False) -> None:
         (self.constraints if is_constraint else self.requirements).append(listed)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from orchestrator.config.site import Network
 from orchestrator.errors import InputError
@@ -21,9 +21,9 @@ from orchestrator.projects.listing import Listed, Listing
 from orchestrator.sources.network import rewritten
 from orchestrator.toolchains.envs import NewEnv, free_prefix, interpreters, is_conda_name
 
-_PYTORCH_INDEX = "https://download.pytorch.org/whl/"
+PYTORCH_INDEX = "https://download.pytorch.org/whl/"
 # In this order, since the newest often lack wheels of a project's dependencies.
-_PYTHONS = ("3.12", "3.11", "3.10", "3.13", "3.9", "3.8", "3.7", "3.14", "3.15")
+PYTHONS = ("3.12", "3.11", "3.10", "3.13", "3.9", "3.8", "3.7", "3.14", "3.15")
 _CUDA_PACKAGES = ("pytorch-cuda", "cudatoolkit", "cuda-version", "cuda", "cuda-toolkit")
 _CUDA_TAG = re.compile(r"(?:\+|%2B|/whl/(?:nightly/|test/)?)cu(\d\d)(\d)\b")
 
@@ -41,7 +41,7 @@ def choose_env(
     """Return the env, and what there is to say about it. `torch` overrides the project's. Nothing is downloaded."""
     prefix, local = free_prefix(name), interpreters()
     limit = listing.python or finding.pinned_python(project) or Listed("")
-    pythons = [series for series in _PYTHONS if suits_python(limit.specifier, series)]
+    pythons = [series for series in PYTHONS if suits_python(limit.specifier, series)]
     for_torch = [
         Listed(each.place, names.on_index(each.name) or "", each.specifier) for each in listing.conda
     ]
@@ -54,7 +54,7 @@ def choose_env(
     build = _best_build(pin, pythons, gpus, cpu) if pin else None
     findings = _about_gpus(pin, build, gpus, cpu) if pin else []
 
-    possible = [series for series in _PYTHONS if build is None or series in build.pythons]
+    possible = [series for series in PYTHONS if build is None or series in build.pythons]
     suiting = [series for series in possible if series in pythons]
     if not suiting:
         wanted = release(pythons[0] if pythons else "3.7")[1]
@@ -65,7 +65,7 @@ def choose_env(
     requirements, options = (
         _for_pip(pin, build, by_name, listing, network) if pin else ([], listing.pip_options)
     )
-    for_pip = {"torch": tuple(requirements), "pip_options": tuple(options)}
+    for_pip: dict[str, Any] = {"torch": tuple(requirements), "pip_options": tuple(options)}
     if python in local and not (is_conda_name(name) or listing.conda or listing.channels):
         return NewEnv(prefix, python, local[python], **for_pip), findings
 
@@ -135,6 +135,15 @@ def _best_build(pin: _Pin, pythons: Sequence[str], gpus: Sequence[Gpu], cpu: str
     return max(torch_releases.builds(cpu, pin.specifier), key=rank, default=None)
 
 
+def about_gpus_of(place: str, version: str, cuda: str, gpus: Sequence[Gpu]) -> list[Finding]:
+    """Say on which GPUs this very torch cannot run."""
+    cpu = probe_machine().cpu
+    builds = [build for build in torch_releases.builds(cpu, f"=={version}") if build.cuda == cuda]
+    findings = _about_gpus(_Pin(place, f"=={version}", cuda), next(iter(builds), None), gpus, cpu)
+    fix = "Choose other GPUs with --arch, or name the project's other install file with -r."
+    return [finding.model_copy(update={"fix": fix}) for finding in findings]
+
+
 def _about_gpus(pin: _Pin, build: TorchRelease | None, gpus: Sequence[Gpu], cpu: str) -> list[Finding]:
     version = max(re.findall(r"\d[\d.]*\d|\d", pin.specifier), key=release, default="0")
     if build is None and (pin.cuda or torch_releases.is_newer_than_known(version)):
@@ -169,11 +178,11 @@ def _for_pip(
     elif build is None:
         requirement = f"torch{pin.specifier}"
         tag = f"cu{pin.cuda.replace('.', '')}" if pin.cuda else None
-        options += [f"--extra-index-url={rewritten(network, _PYTORCH_INDEX + tag)}"] if tag else []
+        options += [f"--extra-index-url={rewritten(network, PYTORCH_INDEX + tag)}"] if tag else []
     elif build.is_on_index and not any(map(_is_for_torch, options)):
         requirement = f"torch=={build.version}"
     else:
         requirement = f"torch=={build.version}+{build.tag}"
-        options.append(f"--extra-index-url={rewritten(network, _PYTORCH_INDEX + build.tag)}")
+        options.append(f"--extra-index-url={rewritten(network, PYTORCH_INDEX + build.tag)}")
     companions = [each for name, each in listed.items() if name in ("torchvision", "torchaudio")]
     return [requirement, *(each.name if is_overridden else each.what for each in companions)], options

@@ -10,6 +10,7 @@ from typing import Callable
 from orchestrator.errors import InputError
 from orchestrator.projects.conda import read_environment
 from orchestrator.projects.listing import Listing
+from orchestrator.projects.pylock import is_lock, read_lock
 from orchestrator.projects.pyproject import read_toml
 from orchestrator.projects.requirements import RequirementsReader, read_text
 from orchestrator.text import did_you_mean
@@ -30,7 +31,9 @@ def read_install_files(
     above = [file.parent.parent for file in files if file.parent.name == "requirements"]
     reader = RequirementsReader(listing, [*(file.parent for file in files), *above, base], provide)
     for file in files:
-        if file.suffix.lower() == ".toml":
+        if is_lock(file):
+            read_lock(file, listing)
+        elif file.suffix.lower() == ".toml":
             read_toml(file, listing, extras)
         elif is_conda_file(file) or file.suffix.lower() in (".yml", ".yaml"):
             read_environment(file, listing, reader)

@@ -60,14 +60,21 @@ class Building:
                 of_tool = requirements.without_torch(requirements.applicable(tool.requires, env.version))
                 wanted += [str(each) for each in of_tool if not requirements.is_met(each, env)]
         in_the_run = {node.name for node in self.needs}
-        return sorted({text for text in wanted if _name_in(text) not in in_the_run}), findings
+        locked = {
+            tool.name: f"{tool.name}=={tool.version}" for tool in self._candidate.root.locked_tools or ()
+        }
+        wanted = [text for text in wanted if _name_in(text) not in {*in_the_run, *locked}]
+        return sorted({*wanted, *locked.values()}), findings
 
     @functools.cached_property
     def tools(self) -> tuple[Pin, ...]:
         """The wheels that meet the tool requirements. Raises NoWheelError for a tool that has none."""
         built = {node.name: node.version for node in self.needs if node.name in self._candidate.built_tools}
         index = self._world.index_for(self.project.source.wheels)
-        return tuple(index.resolve_tools(self.tool_requirements, built))
+        locked = self._candidate.root.locked_tools or ()
+        provided = {**built, **{tool.name: tool.version for tool in locked}}
+        to_resolve = [text for text in self.tool_requirements if _name_in(text) not in provided]
+        return (*locked, *index.resolve_tools(to_resolve, provided))
 
     def _own_tools(self) -> list[Pin]:
         """Return the tools that the package asks for. A new pip or ninja, which hpcbuild adds, changes no wheel."""
@@ -134,7 +141,13 @@ def needs_of(resolution: Resolution, candidate: Candidate, project: Project) -> 
     """Return the run's other packages that the build must see."""
     used = _declared_names(project, resolution.world.facts.env.version)
     used.update(map(canonicalize_name, project.imports), candidate.built_tools)
-    return [other for other in resolution.others(candidate) if _is_used(other, used)]
+    others, locked_tools = resolution.others(candidate), candidate.root.locked_tools
+    if locked_tools is not None:
+        # The locked build saw its whole env, behind its own tools.
+        hidden = {tool.name for tool in locked_tools}
+        others = [other for other in others if other.name not in hidden]
+        used.update(other.name for other in others if isinstance(other, IndexWheel))
+    return [other for other in others if _is_used(other, used)]
 
 
 def _is_used(node: Incoming, names: set[str]) -> bool:

@@ -9,6 +9,7 @@ from orchestrator.config.request import Request
 from orchestrator.model.facts import Env
 from orchestrator.model.findings import Finding
 from orchestrator.model.graph import Reason
+from orchestrator.payload.records.pins import Pin
 from orchestrator.projects import fitting
 from orchestrator.projects.listing import Listed, Listing
 
@@ -28,6 +29,8 @@ class Root:
     from_source: bool = False
     """The line asks for a build, by --no-binary or by its settings."""
     hashes: tuple[str, ...] = ()
+    locked_tools: tuple[Pin, ...] | None = None
+    """For a package of a lock: the build tools that it pins."""
 
     def at_its_place(self, message: str) -> str:
         if self.place:

@@ -28,12 +28,14 @@ from orchestrator.resolving.work import Candidate, Item, Phase, Resolution, need
 from orchestrator.resolving.world import World
 from orchestrator.toolchains.pip import NoWheelError
 
+Phases = dict[Phase, Callable[[Resolution], list[Item]]]
+
 _OF_ONE_PACKAGE: dict[Phase, Callable[[Resolution, Candidate], list[Item]]] = {
     Phase.PIN: pin,
     Phase.LOOK_UP: look_up,
     Phase.DESCRIBE: describe,
 }
-_OF_ALL_PACKAGES: dict[Phase, Callable[[Resolution], list[Item]]] = {
+_OF_ALL_PACKAGES: Phases = {
     Phase.DEPENDENCIES: add_dependencies,
     Phase.WHEELS: choose_wheels,
     Phase.BUILD_NEEDS: review_build_needs,
@@ -56,8 +58,19 @@ def resolve(world: World, requirements: Requirements) -> Resolved:
     """Return the graph. With an error among the findings, it is incomplete."""
     resolution = Resolution(world, requirements)
     add_roots(resolution)
+    return finish(resolution, _OF_ALL_PACKAGES)
+
+
+def without_resolving(resolution: Resolution) -> Resolved:
+    """Return the graph of packages that a lock has chosen. No dependency is added, and pip is not asked."""
+    return finish(resolution, {**_OF_ALL_PACKAGES, Phase.DEPENDENCIES: lambda _: [Item(Phase.BUILD_NEEDS)]})
+
+
+def finish(resolution: Resolution, of_all_packages: Phases) -> Resolved:
+    """Take the candidates through their phases, and return their graph."""
+    world = resolution.world
     work = [Item(Phase.PIN, candidate) for candidate in resolution.candidates]
-    work_through(resolution, [*work, Item(Phase.DEPENDENCIES)])
+    work_through(resolution, [*work, Item(Phase.DEPENDENCIES)], of_all_packages)
 
     graph, choice = graph_of(resolution), resolution.toolchain
     facts, about_gpus = world.toolchains.final_facts(graph.projects, choice.option if choice else None)
@@ -87,13 +100,13 @@ def add_roots(resolution: Resolution) -> None:
         resolution.candidates.clear()
 
 
-def work_through(resolution: Resolution, items: list[Item]) -> None:
+def work_through(resolution: Resolution, items: list[Item], of_all_packages: Phases) -> None:
     """Do the items in order, each followed at once by those that it returns."""
     stack = items[::-1]
     while stack:
         phase, candidate = stack.pop()
         if candidate is None:
-            following = _OF_ALL_PACKAGES[phase](resolution)
+            following = of_all_packages[phase](resolution)
         else:
             following = _advance(resolution, phase, candidate)
         stack.extend(reversed(following))

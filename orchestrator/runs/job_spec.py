@@ -195,7 +195,7 @@ def _build(plan: Plan, node: FromSource, numbers: dict[str, int]) -> BuildSpec:
         compiles_at_run_time=recipe.compiles_at_run_time,
         targets=list(node.targets),
         devices=[device for device in plan.devices if device.arch in node.key.archs],
-        plain_compile=plan.request.plain_compile,
+        plain_compile=node.request.plain_compile,
         editable_root=project.editable.root if project.editable else None,
     )
 

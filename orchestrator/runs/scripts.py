@@ -107,7 +107,7 @@ class Scripts:
 
 def _write_inputs(home: Home, plan: Plan, spec: Spec, folder: Path) -> None:
     if spec.to_compile:
-        spec = replace(spec, fixes=known_fixes(home))
+        spec = replace(spec, fixes=plan.graph.with_fixes(known_fixes(home)))
     typed_json.write(folder / "job.json", spec)
     files.make_private(folder / "job.json")  # The one file of a run that may hold a secret.
     shutil.copyfile(packed_payload(home, plan.env), folder / "payload")

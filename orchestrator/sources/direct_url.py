@@ -27,13 +27,13 @@ def of_archive(origin: str, archive: Path, subdirectory: str) -> str:
 
 
 def _text(origin: str, kind: str, details: object, subdirectory: str) -> str:
-    record = {"url": _as_url(origin), kind: details}
+    record = {"url": as_url(origin), kind: details}
     if subdirectory:
         record["subdirectory"] = subdirectory
     return json.dumps(record, sort_keys=True)
 
 
-def _as_url(origin: str) -> str:
+def as_url(origin: str) -> str:
     """Return a path, a URL or git's `user@host:path` as a URL without secrets."""
     if origin.startswith("/"):
         return Path(origin).as_uri()

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 import sys
@@ -96,6 +97,23 @@ class Index:
             if links := [link for link in self._client.links(page) if link.is_wheel and not link.is_yanked]:
                 return [_with_checksum(link) for link in links]
         return []
+
+    def files(self, name: str, version: Version) -> list[str]:
+        """Return the URLs of one release's wheels and source distributions."""
+        from unearth.evaluator import Evaluator
+
+        evaluator, urls = Evaluator(name, ignore_compatibility=True, allow_yanked=True), []
+        for page in self._pages(name):
+            for link in net.retrying(functools.partial(self._client.links, page)):
+                package = evaluator.evaluate_link(link)
+                if package and package.version and Version(package.version) == version:
+                    urls.append(_with_checksum(link))
+        return urls
+
+    def download_end(self, url: str, target: Path, size: int) -> None:
+        """Download at least the last `size` bytes. `target` stays empty if the server refuses."""
+        with contextlib.suppress(UnreachableError):
+            self._client.download(url, target, size)
 
     def download(self, url: str, target: Path) -> None:
         def attempt() -> None:

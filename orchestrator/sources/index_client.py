@@ -47,20 +47,23 @@ class IndexClient:
         except (_NotFoundError, collector.LinkCollectError):
             return []
 
-    def download(self, url: str, target: Path) -> None:
+    def download(self, url: str, target: Path, last_bytes: int | None = None) -> None:
+        """With `last_bytes`, a server may send only that much of the file's end."""
         try:
             if url.startswith("file:"):
                 shutil.copyfile(Link(url).file_path, target)
             else:
-                self._stream(url, target)
+                self._stream(url, target, last_bytes)
         except (_NotFoundError, FileNotFoundError):
             raise InputError(
                 f"there is no {without_credentials(url)}", fix="Check the URL.", cause="source-not-found"
             ) from None
 
-    def _stream(self, url: str, target: Path) -> None:
+    def _stream(self, url: str, target: Path, last_bytes: int | None) -> None:
         # The bytes as they are stored: some servers label a .tar.gz as a compressed .tar.
         headers = {"Accept-Encoding": "identity"}
+        if last_bytes:
+            headers["Range"] = f"bytes=-{last_bytes}"
         with (
             open(target, "wb") as file,
             self._session(url) as session,

@@ -18,6 +18,7 @@ from orchestrator import process
 from orchestrator.config.site import Network
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.home import Home, require_usable_in_jobs
+from orchestrator.model.facts import Env
 from orchestrator.payload.base import files, ownership
 from orchestrator.payload.base.lock import Lock
 from orchestrator.payload.install import installed
@@ -39,6 +40,8 @@ class NewEnv:
     torch: tuple[str, ...] = ()
     """The requirements for torch and for the packages that must match its build."""
     pip_options: tuple[str, ...] = ()
+    install_torch: Callable[[Env], None] | None = None
+    """For a lock: installs its very files, in place of pip's choice."""
 
 
 def is_conda_name(text: str) -> bool:
@@ -170,7 +173,10 @@ def _fill(home: Home, network: Network, new: NewEnv, say: Callable[[str], None])
     wanted = [*new.torch, *([] if "pip" in env.packages else ["pip"])]
     if new.torch:
         say(f"fetching {', '.join(new.torch)}")
-    if wanted:
+    if new.install_torch:
+        new.install_torch(env)
+        ownership.claim(new.prefix, installed.files_of_all(env.layout), checksums=False)
+    elif wanted:
         pip = WheelIndex(home, network, env, None, new.pip_options).pip()
         words = ["install", *new.pip_options, "--only-binary=:all:", "--no-warn-script-location", *wanted]
         run_pip(pip, words, network, fix="Choose another torch with --torch VERSION.")

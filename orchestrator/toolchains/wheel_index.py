@@ -63,7 +63,7 @@ class WheelIndex:
             options = ["--python-version", short(self.env.version), "pip"]
             with tempfile.TemporaryDirectory() as scratch:
                 (wheel,) = self._download(OWN_PIP, options, Path(scratch))
-                _keep(wheel, folder / wheel.name)
+                keep(wheel, folder / wheel.name)
         os.utime(folder)  # Pruning takes the least recently used.
         return [self.env.python, f"{max(folder.glob('*.whl'))}/pip"]
 
@@ -153,7 +153,7 @@ class WheelIndex:
                 )
                 sha256 = files.sha256(wheel)
                 if self.scratch is None:
-                    _keep(wheel, self.place_of(Pin(name, version, url, sha256)))
+                    keep(wheel, self.place_of(Pin(name, version, url, sha256)))
         return Chosen(Pin(name, version, url, sha256, is_direct), item["metadata"].get("requires_dist", []))
 
     def place_of(self, pin: Pin) -> Path:
@@ -193,7 +193,7 @@ class WheelIndex:
             raise HpcbuildError(
                 message, fix="Try again, or tell those who keep the index.", cause="wheel-invalid"
             )
-        _keep(wheel, self.place_of(pin))
+        keep(wheel, self.place_of(pin))
         self._verified.add(pin)
 
     def _download(self, pip: Sequence[str], wanted: Sequence[str], folder: Path) -> list[Path]:
@@ -209,7 +209,7 @@ class WheelIndex:
             place = self.place_of(chosen.pin)
             if self.scratch:
                 place = self.scratch / place.parent.name / place.name
-            _keep(wheel, place)
+            keep(wheel, place)
         return chosen, place
 
     def _refuse_other_platforms(self, wheel: Path) -> None:
@@ -234,7 +234,7 @@ def read_wheel(address: str, network: Network, options: Sequence[str], folder: P
     return Chosen(pin, fields.get_all("Requires-Dist", [])), wheel
 
 
-def _keep(wheel: Path, place: Path) -> None:
+def keep(wheel: Path, place: Path) -> None:
     with files.replacing(place) as draft:
         shutil.copyfile(wheel, draft)
     ownership.claim(place.parent, [place])

@@ -266,3 +266,20 @@ def test_a_report_arrives_on_the_laptop(researcher, laptop, start_login):
         assert done.returncode == 0 and name in done.stdout, done.stderr
         text = (laptop.folder / name).read_text()
         assert "#SBATCH --partition=gpuA40x4" in text and "\nSlurm      slurm" in text
+
+
+def test_the_lock_of_an_env_on_the_cluster_is_written_here_and_replayed_from_here(
+    researcher, laptop, start_login
+):
+    first, second = (researcher.new_env(name, bare=True) for name in ("first", "second"))
+    researcher.run("submit", wheel(researcher.folder, "plain", "1.0", {"plain.py": "A = 1"}), "--env", first)
+    laptop.introduce("login", start_login())
+    done = laptop.hpcbuild("--host", "login", "lock", "--env", first, "--json")
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["packages"] == [{"name": "plain", "version": "1.0", "source": "archive"}]
+    assert (laptop.folder / "pylock.toml").read_text() == researcher.run(
+        "lock", "--env", first, "-o", "-"
+    ).stdout
+    done = laptop.hpcbuild("--host", "login", "submit", "-r", "pylock.toml", "--env", second)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert researcher.python("import plain; print(plain.A)", second) == "1"

@@ -116,6 +116,16 @@ causes:
     summary: An install file asks for another torch or Python. hpcbuild keeps the env's, and builds for those.
     fix: If the project then fails, use `hpcbuild setup --create ENV`.
 
+  lock-mismatch:
+    own: true
+    summary: The env, a file or a source is not what the lock was written for.
+    fix: For another torch or Python, use `hpcbuild setup --create ENV`. For another hash, ask for a new lock.
+
+  not-reproducible:
+    own: true
+    summary: The lock's env had something that a lock cannot hold, such as an uncommitted edit or a secret.
+    fix: Supply what the message names, or leave the package out with `--skip NAME`.
+
   same-name-other-package:
     own: true
     summary: Forks share a name and version, and some well-known names on the package index belong to unrelated projects.

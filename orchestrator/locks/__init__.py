@@ -1,0 +1,1 @@
+"""Writing an env as a pylock.toml, and making a graph of one again."""

@@ -1,0 +1,101 @@
+"""Reading a pylock.toml (PEP 751), whichever tool wrote it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from packaging import pylock
+from pydantic import BaseModel, ValidationError
+
+from orchestrator.config.lock import LockTable, PackageTable
+from orchestrator.errors import InputError
+from orchestrator.projects.listing import Listed, Listing, shown
+from orchestrator.projects.pyproject import TomlFile
+from orchestrator.projects.requirements import read_text
+
+Table = TypeVar("Table", bound=BaseModel)
+_FIX = "Write it again with `hpcbuild lock`, or with the tool that made it."
+
+
+@dataclass(frozen=True)
+class Lock:
+    file: Path
+    standard: pylock.Pylock
+    own: LockTable
+    places: Mapping[str, str]
+    """The file and line of each package."""
+
+    @property
+    def label(self) -> str:
+        return shown(self.file)
+
+    def table_of(self, package: pylock.Package) -> PackageTable:
+        return _own_table(PackageTable, package.tool, f"{self.places[package.name]}: {package.name}")
+
+    def path_of(self, written: str) -> Path:
+        return Path(os.path.normpath(self.file.parent / written))
+
+
+def is_lock(file: Path) -> bool:
+    if pylock.is_valid_pylock_path(file):
+        return True
+    return file.suffix.lower() == ".toml" and "lock-version" in TomlFile(file).values
+
+
+def read_lock(file: Path, listing: Listing) -> None:
+    """Add the lock to `listing`, with a line for each package, so that its folders are fetched and uploaded."""
+    label = shown(file)
+    try:
+        standard = pylock.Pylock.from_dict(TomlFile(file).values)
+    except pylock.PylockValidationError as mistake:
+        raise InputError(f"{label}: {mistake}", fix=_FIX) from None
+    own = _own_table(LockTable, standard.tool, label)
+    lock = Lock(file, standard, own, _places(file, standard))
+    listing.files.append(file)
+    listing.lock = lock
+    listing.extras.update(standard.extras or (), standard.dependency_groups or ())
+    for package in standard.packages:
+        lock.table_of(package)
+        listing.add(_line_of(lock, package))
+    for gap in own.not_reproducible:
+        if gap.left_out:
+            listing.add(Listed(label, gap.package))
+    for of_conda in own.conda:
+        for name in of_conda.provides:
+            listing.add(Listed(label, name))
+
+
+def _own_table(kind: type[Table], tools: Mapping[str, Any] | None, place: str) -> Table:
+    try:
+        return kind.model_validate((tools or {}).get("hpcbuild", {}))
+    except ValidationError as mistakes:
+        first = mistakes.errors()[0]
+        key = ".".join(["tool.hpcbuild", *map(str, first["loc"])])
+        raise InputError(f"{place}: {key}: {first['msg'].removeprefix('Value error, ')}", fix=_FIX) from None
+
+
+def _places(file: Path, standard: pylock.Pylock) -> dict[str, str]:
+    """The TOML parser keeps no lines, but the packages come in the order of their headings."""
+    label, numbers = shown(file), []
+    for number, line in enumerate(read_text(file).split("\n"), 1):
+        if re.match(r"\s*\[\[\s*packages\s*\]\]", line):
+            numbers.append(number)
+    if len(numbers) != len(standard.packages):
+        return {package.name: label for package in standard.packages}
+    return {package.name: f"{label}:{number}" for package, number in zip(standard.packages, numbers)}
+
+
+def _line_of(lock: Lock, package: pylock.Package) -> Listed:
+    place, folder = lock.places[package.name], package.directory
+    if folder:
+        path = lock.path_of(os.path.join(folder.path, folder.subdirectory or ""))
+        return Listed(place, package.name, source=str(path), editable=bool(folder.editable))
+    for file in (package.archive, package.sdist, *(package.wheels or ())):
+        if file and file.path and lock.path_of(file.path).is_file():
+            return Listed(place, package.name, source=str(lock.path_of(file.path)))
+    return Listed(place, package.name)
