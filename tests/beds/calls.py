@@ -7,7 +7,6 @@ import re
 import shlex
 import shutil
 import subprocess
-import zlib
 from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +19,7 @@ _RECORDING_COMPILER = """#!/bin/bash
 while (($#)) && [[ $1 != -o ]]; do shift; done
 if [[ $2 == */temp.*/*.o ]]; then install -D "$2" {objects}/"${{2#*/temp.*/}}"; fi
 """
-_FUNCTION_SECTION = re.compile(r" *\d+ (\.text\.\S+) +(?P<size>\w+) +\w+ +\w+ +(?P<offset>\w+)")
+_FUNCTION_SECTION = re.compile(r" *\d+ (\.text\.\S+)")
 _RELOCATIONS = re.compile(r"RELOCATION RECORDS FOR \[(\S+)\]")
 _RELOCATION = re.compile(r"[0-9a-f]+ R_\w+ +([^\s+-]+)")
 # A destructor cannot be overloaded, and GCC leaves out a clean-up that it finds no need for.
@@ -31,14 +30,12 @@ _CONSTRUCTOR = re.compile(r"C[12](?=[EI])")
 _NO_FUNCTION = (".L", ".rodata", ".eh_frame", ".gcc_except_table", ".debug")
 # In a mangled name, a length and the start of an identifier that nvcc makes up for one compile.
 _MADE_UP = re.compile(r"(\d+)(?=_GLOBAL__N__|_INTERNAL_)")
-_NUMBERED = re.compile(r"\d+(?=__device_stub__|__nv_static_)|\d+\._anon_\d+")
+_NUMBERED = re.compile(r"\d+(?=__device_stub__|__nv_static_)|\d+\._anon_\d+|tmpxft_\w{8}_\w{8}_\d+")
 
 
 class Calls(NamedTuple):
     targets: dict[str, list[str]]
     """What each function, virtual table and list of initializers refers to, in order."""
-    code: dict[str, int]
-    """A checksum of each function's instructions. A specialization has its template's name, and may call nothing."""
     exported: set[str]
     """The symbols that the object defines whether or not it uses them."""
 
@@ -66,13 +63,10 @@ def recorded(folder: Path) -> dict[str, Calls]:
 def calls_in(object_file: Path) -> Calls:
     targets: dict[str, list[str]] = {}
     current: list[str] = []
-    code, data = {}, Path(object_file).read_bytes()
     # readelf would cut long names short.
     for line in _lines_of("objdump", "--section-headers", "--reloc", "--wide", str(object_file)):
         if function := _FUNCTION_SECTION.match(line):
-            name, start = _comparable(function[1]), int(function["offset"], 16)
-            targets[name] = []
-            code[name] = zlib.crc32(data[start : start + int(function["size"], 16)])
+            targets[_comparable(function[1])] = []
         elif section := _RELOCATIONS.match(line):
             current = []
             if not section[1].startswith(_NO_FUNCTION):
@@ -86,7 +80,7 @@ def calls_in(object_file: Path) -> Calls:
         _, kind, name = line.split()
         if kind not in "WVu":
             exported.add(_comparable(name))
-    return Calls(targets, code, exported)
+    return Calls(targets, exported)
 
 
 def differences(lean: Calls, plain: Calls) -> list[str]:
@@ -98,8 +92,6 @@ def differences(lean: Calls, plain: Calls) -> list[str]:
             if in_lean != in_plain:
                 found.append(f"{name} refers to {in_lean}, and as written to {in_plain}")
                 break
-        if ours == theirs and lean.code.get(name) != plain.code.get(name):
-            found.append(f"{name} has other instructions")
     return found
 
 

@@ -58,7 +58,7 @@ static Registration registration;
 constexpr int operator""_dims(unsigned long long count) { return count; }
 }
 namespace bind {
-template <> struct caster<at::Tensor> { static int name() { return 1; } };
+template <> struct caster<at::Tensor> { static int name() { return at::sum({}); } };
 template <> struct caster<at::Unused> { static int name() { return 2; } };
 }
 namespace torch { using namespace at; namespace casting = bind; }

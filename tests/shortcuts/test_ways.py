@@ -141,3 +141,12 @@ def test_a_plain_compile_is_a_build_of_its_own(user):
     assert submit() == ("built", False, False)
     assert submit("--plain-compile") == ("built", True, True)
     assert submit() == ("store", False, False)
+
+
+def test_a_file_is_lean_without_ninja_and_its_list_of_headers(user):
+    folder = package(user, {"module.cpp": SMALL})
+    setup = SETUP.format(files=["module.cpp"])
+    user.write(
+        "guarded/setup.py", setup.replace("BuildExtension}", "BuildExtension.with_options(use_ninja=False)}")
+    )
+    assert ways(user.json("submit", folder, *NO_GPU)) == {"module.cpp": "lean"}

@@ -29,6 +29,8 @@ def main(arguments: list[str]) -> int:
     command = CompilerCommand.of_build(settings, argv)
     output = command.output
     assert output
+    if command.has("-MD", "-MMD") and not command.has("-MF"):
+        command = command.adding("-MF", f"{os.path.splitext(output)[0]}.d")
     with tempfile.TemporaryDirectory(dir=os.path.join(work, "tmp")) as folder:
         if command.is_nvcc:
             is_compiled = _with_nvcc(settings, shortcuts, command, folder)
@@ -48,7 +50,7 @@ def _trimming(settings: Settings, path: str) -> list[str]:
 def _with_gcc(settings: Settings, command: CompilerCommand, folder: str) -> bool:
     lean = os.path.join(folder, "lean.ii")
     preprocess = command.without("-c").adding("-E").with_value("-o", lean)
-    if not command.has("-MT", "-MQ"):
+    if command.has("-MD", "-MMD") and not command.has("-MT", "-MQ"):
         preprocess = preprocess.adding("-MQ", str(command.output))
     # Deleting a class whose definition was left out would only be a warning, and skip its destructor.
     compile_lean = command.with_value(INPUT, lean).adding("-Werror=delete-incomplete")
