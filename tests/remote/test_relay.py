@@ -210,6 +210,10 @@ def test_other_commands_inputs_and_exit_statuses(researcher, laptop, start_login
     assert awkward in remotely("status", awkward, status=2).stderr
     assert not (server.home / "ran").exists()
 
+    for words in (["list"], ["why", "setuptools"]):
+        assert json.loads(remotely(*words, "--json").stdout) == researcher.json(*words)
+    assert "compiler-cache" in remotely("store", "list", "--json").stdout
+
     remotely("site", "init", "--output", "probed.yaml")
     assert "gpuA40x4" in (laptop.folder / "probed.yaml").read_text()
     assert "exists already" in remotely("site", "init", "--output", "probed.yaml", status=2).stderr
