@@ -17,7 +17,7 @@ from orchestrator.model.source import Source
 from orchestrator.payload.base import files
 from orchestrator.secrecy import public_document
 from orchestrator.sources import git, selection, snapshot
-from orchestrator.sources.ignored import without_ignored_files
+from orchestrator.sources.ignored import with_named_extras, without_ignored_files
 
 
 def write_bundle(target: Path, graph: Graph, addresses: Mapping[str, str], downloads: Sequence[Path]) -> None:
@@ -33,7 +33,10 @@ def write_bundle(target: Path, graph: Graph, addresses: Mapping[str, str], downl
                 source = node.project.source
                 saved = SavedSource(source.origin, source.revision, source.subdirectory, source.direct_url)
                 described.update(file=f"source-{number}.tar", source=asdict(saved))
-                members[described["file"]] = tree = _tree_of(source, scratch / str(number))
+                tree = with_named_extras(
+                    _tree_of(source, scratch / str(number)), source.extras, scratch / str(number)
+                )
+                members[described["file"]] = tree
                 with snapshot.reading(tree) as packed:
                     if packed.has_private_files():
                         draft.touch(mode=0o600)

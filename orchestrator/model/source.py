@@ -4,6 +4,8 @@ import posixpath
 from pathlib import Path
 from typing import NamedTuple, Optional
 
+from pydantic import Field
+
 from orchestrator.config.values import Model
 
 
@@ -41,6 +43,10 @@ class Source(Model):
     """A digest of what git can tell a build beyond the files: the commit, and the tags that lead to it."""
     linked: dict[str, str] = {}
     """Data that a snapshot leaves out, from its path in the tree to its real path. The job links to it."""
+    leftovers: dict[str, str] = {}
+    """Logs, and what earlier builds may have made, in the same way. The job copies them."""
+    edit_order: dict[str, int] = Field(default={}, exclude=True)
+    """For a snapshot of a folder: a rank for each of its newest files, by the time when it was written."""
     has_cuda_files: bool = False
     """Whether it has .cu files outside its tests, examples and vendored folders."""
     direct_url: Optional[str] = None
@@ -66,6 +72,11 @@ class Source(Model):
     build_requires: tuple[str, ...] = ()
     texts: dict[str, str] = {}
     """setup.py, pyproject.toml and the files that the recipe edits."""
+
+    @property
+    def extras(self) -> dict[str, str]:
+        """All that a build is given besides what `identity` covers."""
+        return {**self.linked, **self.leftovers}
 
     def build_file(self, name: str) -> str:
         return self.texts.get(posixpath.join(self.subdirectory, name), "")

@@ -195,15 +195,23 @@ def _source_tree(folder: Path) -> dict[Path, Path]:
 
 def _selected(folder: Path) -> dict[Path, Path]:
     """Return a snapshot's files. Only code is taken from a private file or from a link to a single file."""
-    from orchestrator.sources import file_kinds, selection, snapshot
+    from orchestrator.sources import file_kinds, ignored, selection, snapshot
 
-    selected = {}
-    for entry in snapshot.retrying(lambda: selection.select(folder), folder).entries:
+    whole, selected = snapshot.retrying(lambda: selection.select(folder), folder), {}
+    for entry in whole.entries:
         name = Path(entry.name)
         is_private = files.is_private(entry.status.st_mode)
         is_followed = entry.link is None and (folder / name).is_symlink()
         if file_kinds.is_code(name.name) or not (is_private or is_followed):
             selected[name] = entry.path
+    names = [str(name) for name, path in selected.items() if path.is_file()]
+    extras = {**whole.linked, **whole.leftovers}
+    named = ignored.named_extras(
+        extras, names, lambda name: selected[Path(name)].read_text("utf-8", "replace")
+    )
+    for extra in named:
+        if not (folder / extra).is_symlink():
+            selected[Path(extra)] = folder / extra
     return selected
 
 

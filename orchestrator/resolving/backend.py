@@ -110,7 +110,9 @@ class Backends:
         if refusal := re.search(r"hpcbuild: error \[(patch-not-applied)\]: (.*)", done.stderr):
             fix = "Make the patch again from this source, with `git diff`."
             raise HpcbuildError(refusal[2], fix=fix, cause=refusal[1])
-        if refusal := re.search(r"hpcbuild: error \[(gpu-not-decided)\]: (.*?)\. (.*)", done.stderr):
+        if refusal := re.search(
+            r"hpcbuild: error \[(gpu-not-decided|lfs-pointer)\]: (.*?)\. (.*)", done.stderr
+        ):
             raise HpcbuildError(refusal[2], fix=f"{refusal[3]}.", cause=refusal[1])
         answer = typed_json.read_if_sound(folder / "answer.json", Answer)
         if answer and done.ok:

@@ -151,7 +151,7 @@ class Toolchains:
             compilers=compilers,
             toolchain_folders=folders,
             declared_variables=declared,
-            linked=list(project.source.linked),
+            extras=project.source.extras,
             overlay_names=tool_names,
             incoming={node.name: wheel_of(node) for node in needs},
             compiler=compiler,

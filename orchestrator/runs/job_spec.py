@@ -172,6 +172,8 @@ def _build(plan: Plan, node: FromSource, numbers: dict[str, int]) -> BuildSpec:
             history_mirror=source.history_mirror,
             history_branch=git.pinned_branch(source.commit) if source.commit else None,
             linked=source.linked,
+            leftovers=source.leftovers,
+            edit_order=source.edit_order if source.snapshot else None,
             patches=project.patches,
             edits=[Edit(edit.file, edit.find, edit.replace) for edit in node.edits],
         ),

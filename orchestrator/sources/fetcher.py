@@ -194,11 +194,13 @@ class Fetcher:
         own = [home.state, home.cache, home.large, home.snapshots, home.mirrors, self._folder_snapshots]
         selected = selection.select(root, exclude=[*own, *unrelated], keep=self._edited)
         has_history = self._checkout is not None and not git.is_partial(root)
+        extras = {"linked": selected.linked, "leftovers": selected.leftovers}
         if has_history and not selected.exceeds_git and not git.has_changes(root):
-            return self._git(None).model_copy(update={"linked": selected.linked})
+            return self._git(None).model_copy(update=extras)
         source = self._whole(snapshot.of_selection(selected, self._folder_snapshots), str(root))
         details: dict[str, object] = {
-            "linked": selected.linked,
+            **extras,
+            "edit_order": selected.edit_order(),
             "direct_url": direct_url.of_folder(root, self._subdirectory),
         }
         if self._checkout:

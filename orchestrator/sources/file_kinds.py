@@ -1,4 +1,7 @@
-"""Telling code from data, logs, secrets and the leftovers of builds."""
+"""Telling code from data, logs, secrets and the leftovers of builds.
+
+A name decides only how a file reaches the build. One that is no SOURCE is still an input once the build uses it.
+"""
 
 from __future__ import annotations
 
@@ -15,10 +18,12 @@ from pathlib import Path
 class Kind(enum.Enum):
     SOURCE = "copied, and part of the identity"
     DATA = "linked to"
-    UNUSED = "left out"
+    LEFTOVER = "copied by the job, since a build may write over it"
+    WITHHELD = "a tool's own state, which no build is given"
 
 
 _LARGE_FILE = 10 << 20
+_LARGE_LOG = 100 << 20
 _ENTRIES_PER_FOLDER = 10_000
 _ENTRIES_PER_SURVEY = 30_000
 
@@ -41,11 +46,14 @@ _SECRET = re.compile(
     r"|id_(rsa|dsa|ecdsa|ed25519)|\.?(secrets?|credentials|token)(\.(txt|json|ya?ml|toml|ini|sh))?"
 )
 _LOG = re.compile(r".*\.(log(\.\d+)?|out|err|[oe]\d{3,})|events\.out\.tfevents\..*|core\.\d+")
-# A stale extension from an earlier build would go into the wheel.
-_LEFTOVER = re.compile(
-    r"\.git|__pycache__|.*\.(egg-info|pyc|o|cpython-.*\.so|abi3\.so|sw[op])|.*~|\.nfs[0-9a-f]+|\.DS_Store"
+_COMPILED = re.compile(r".*\.(o|cpython-.*\.so|abi3\.so)")
+_OF_A_TOOL = re.compile(
+    r"\.git|__pycache__|.*\.(egg-info|pyc|sw[op])|.*~|\.nfs[0-9a-f]+|\.DS_Store|slurm-\d+(_\d+)?\.out"
     r"|\.(eggs|tox|nox|cache|\w+_cache|hypothesis|coverage|ipynb_checkpoints|idea|vscode|ninja_deps|ninja_log)"
 )
+# setuptools packs whatever an earlier build has left in these folders of build/.
+_OF_SETUPTOOLS = re.compile(r"lib|(lib|temp|bdist)\.linux.*|scripts-[\d.]+")
+_MARKS_OF_TOOLS = ("pyvenv.cfg", "conda-meta", "meson-private")
 _PROJECT_FILES = ("setup.py", "pyproject.toml", "CMakeLists.txt")
 _TRACKER_FOLDERS = ("wandb", "mlruns", "lightning_logs")
 _LOG_FOLDER = re.compile(r"(\w+[_-])?logs?|tensorboard", re.IGNORECASE)
@@ -59,6 +67,10 @@ def is_code(name: str) -> bool:
     return bool(_NATIVE_CODE.fullmatch(name) or _PYTHON_CODE.fullmatch(name))
 
 
+def is_secret(name: str) -> bool:
+    return bool(_SECRET.fullmatch(name))
+
+
 def is_package(folder: Path) -> bool:
     """Return whether `folder` is a Python package, and not a project that has a stray __init__.py."""
     if not os.path.exists(folder / "__init__.py"):
@@ -66,12 +78,24 @@ def is_package(folder: Path) -> bool:
     return not os.path.exists(folder / "setup.py") and not os.path.exists(folder / "pyproject.toml")
 
 
-def of_file(name: str, real: Path, size: int, in_package: bool) -> Kind:
+def is_for_outputs(folder: Path) -> bool:
+    """Return whether builds write into `folder` by custom. It may hold the user's own files too."""
+    if folder.name not in ("build", "dist") or is_package(folder):
+        return False
+    return any(os.path.exists(folder.parent / name) for name in _PROJECT_FILES)
+
+
+def of_file(name: str, real: Path, size: int, in_package: bool, among_outputs: bool) -> Kind:
     """Classify a file that git does not track. `name` differs from that of `real` behind a link."""
-    if _LEFTOVER.fullmatch(name) or _LOG.fullmatch(name):
-        return Kind.UNUSED
-    if _SECRET.fullmatch(name) or _SECRET.fullmatch(real.name):
+    if _OF_A_TOOL.fullmatch(name):
+        return Kind.WITHHELD
+    if is_secret(name) or is_secret(real.name):
         return Kind.DATA
+    is_large_data = size > _LARGE_FILE and _DATA.fullmatch(name)
+    if _COMPILED.fullmatch(name) or (among_outputs and not is_large_data):
+        return Kind.LEFTOVER
+    if _LOG.fullmatch(name):
+        return Kind.DATA if size > _LARGE_LOG else Kind.LEFTOVER
     if in_package or is_code(name) or is_code(real.name):
         return Kind.SOURCE
     if _DATA.fullmatch(name) or _DATA.fullmatch(real.name) or size > _LARGE_FILE:
@@ -81,39 +105,41 @@ def of_file(name: str, real: Path, size: int, in_package: bool) -> Kind:
     return Kind.SOURCE
 
 
-def of_folder(path: Path, in_package: bool) -> Kind:
-    """Classify a folder in which git tracks nothing. What a SOURCE folder holds is classified in turn."""
+def of_folder(path: Path, in_package: bool, among_outputs: bool = False) -> Kind:
+    """Classify a folder in which git tracks nothing. What a SOURCE or LEFTOVER one holds is classified in turn."""
     name = path.name
-    if _is_leftover_folder(path):
-        return Kind.UNUSED
+    if _is_of_a_tool(path):
+        return Kind.WITHHELD
     if is_package(path):
         return Kind.SOURCE
     if name in _TRACKER_FOLDERS:
-        return Kind.UNUSED
+        return Kind.WITHHELD
     if name in (".ssh", ".aws"):
         return Kind.DATA
     if in_package:
         return Kind.SOURCE
     if not os.access(path, os.R_OK | os.X_OK):
         return Kind.DATA
+    if among_outputs or is_for_outputs(path):
+        return Kind.LEFTOVER
     holds_runs = bool(_LOG_FOLDER.fullmatch(name) or _OUTPUT_FOLDER.fullmatch(name))
     survey = _survey(path, holds_runs)
     if survey.has_code:
         return Kind.SOURCE
-    if _LOG_FOLDER.fullmatch(name):
-        return Kind.UNUSED
     if holds_runs or _DATA_FOLDER.fullmatch(name) or survey.is_data_set:
         return Kind.DATA
     return Kind.SOURCE
 
 
-def _is_leftover_folder(path: Path) -> bool:
-    marks = [path / "pyvenv.cfg", path / "conda-meta"]
-    if path.name in ("build", "dist"):
-        marks += [path.parent / name for name in _PROJECT_FILES]
-    if "build" in path.name:
-        marks.append(path / "CMakeCache.txt")
-    return bool(_LEFTOVER.fullmatch(path.name)) or any(os.path.exists(mark) for mark in marks)
+def _is_of_a_tool(path: Path) -> bool:
+    """Return whether `path` is an env, a cache, or a folder in which an earlier build kept its state."""
+    if _OF_A_TOOL.fullmatch(path.name) or (
+        _OF_SETUPTOOLS.fullmatch(path.name) and is_for_outputs(path.parent)
+    ):
+        return True
+    if os.path.exists(path / "CMakeCache.txt") and not os.path.exists(path / "CMakeLists.txt"):
+        return True
+    return any(os.path.exists(path / mark) for mark in _MARKS_OF_TOOLS)
 
 
 @dataclass
@@ -143,7 +169,7 @@ def _survey(top: Path, holds_runs: bool) -> _Survey:
     while waiting and survey.entries < _ENTRIES_PER_SURVEY:
         for entry in _first_entries(waiting.popleft()):
             survey.entries += 1
-            if _LEFTOVER.fullmatch(entry.name) or _LOG.fullmatch(entry.name):
+            if any(kind.fullmatch(entry.name) for kind in (_OF_A_TOOL, _COMPILED, _LOG)):
                 continue
             if _DATA.fullmatch(entry.name):
                 survey.data_files += 1

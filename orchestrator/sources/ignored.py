@@ -1,18 +1,20 @@
-"""Keeping what git ignores out of a bundle, since that is where people keep their tokens."""
+"""What of a folder may leave this machine. People keep their tokens among the files that git ignores."""
 
 from __future__ import annotations
 
 import fnmatch
+import os
 import posixpath
 import re
 import tarfile
 import warnings
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from orchestrator.errors import HpcbuildError, InputWarning
 from orchestrator.payload.base import files
 from orchestrator.sources import snapshot
-from orchestrator.sources.file_kinds import is_code
+from orchestrator.sources.file_kinds import is_code, is_secret
 from orchestrator.sources.git import run_git
 
 _BUILD_FILE = re.compile(
@@ -32,9 +34,9 @@ def without_ignored_files(tree: Path, root: Path, scratch: Path) -> Path:
         ignored = _ignored(root, names, scratch)
         if not ignored:
             return tree
-        named = _named_by_the_build(contents, [name for name in names if name not in ignored])
+        named = _named_by_the_build(contents.read, [name for name in names if name not in ignored])
     copy, left_out = scratch / "without-ignored.tar", []
-    packages = {posixpath.dirname(name) for name in names if name.endswith("/__init__.py")}
+    packages = _packages_among(names)
     with tarfile.open(tree) as whole, tarfile.open(copy, "w", format=tarfile.GNU_FORMAT) as kept:
         for entry in whole:
             if entry.name in ignored and not _is_used(entry, named, packages):
@@ -48,6 +50,48 @@ def without_ignored_files(tree: Path, root: Path, scratch: Path) -> Path:
         message = f"git ignores {shown}, which the bundle leaves out. `git add -f FILE` brings one in."
         warnings.warn(message, InputWarning, stacklevel=1)
     return copy
+
+
+def with_named_extras(tree: Path, extras: Mapping[str, str], scratch: Path) -> Path:
+    """Return a copy of a snapshot that also has those of the folder's `extras` which the build's files name."""
+    with snapshot.reading(tree) as contents:
+        added = named_extras(extras, contents.names(), contents.read)
+    if not added:
+        return tree
+    copy = scratch / "with-extras.tar"
+    with tarfile.open(tree) as whole, tarfile.open(copy, "w", format=tarfile.GNU_FORMAT) as kept:
+        for entry in whole:
+            if entry.name not in added:
+                kept.addfile(entry, whole.extractfile(entry) if entry.isfile() else None)
+        for name, real in added.items():
+            entry, status = tarfile.TarInfo(name), os.stat(real)
+            entry.size, entry.mode = status.st_size, status.st_mode
+            with open(real, "rb") as stream:
+                kept.addfile(entry, stream)
+    return copy
+
+
+def named_extras(
+    extras: Mapping[str, str], names: list[str], read: Callable[[str], str | None]
+) -> dict[str, str]:
+    """Return the files among `extras` that the build's files name. `names` are all of its source."""
+    if not extras:
+        return {}
+    named, packages = _named_by_the_build(read, names), _packages_among(names)
+    found = {}
+    for name, real in extras.items():
+        base = posixpath.basename(name)
+        if is_secret(base) or is_secret(os.path.basename(real)) or not os.path.isfile(real):
+            continue
+        if files.is_private(os.stat(real).st_mode):
+            continue
+        if base in named or _is_package_data(name, named, packages):
+            found[name] = real
+    return found
+
+
+def _packages_among(names: list[str]) -> set[str]:
+    return {posixpath.dirname(name) for name in names if name.endswith("/__init__.py")}
 
 
 def _ignored(root: Path, names: list[str], scratch: Path) -> set[str]:
@@ -71,17 +115,17 @@ def _ignored(root: Path, names: list[str], scratch: Path) -> set[str]:
     return {name for name in names if not patterns.isdisjoint([Path(name), *Path(name).parents])}
 
 
-def _named_by_the_build(contents: snapshot.Contents, names: list[str]) -> set[str]:
+def _named_by_the_build(read: Callable[[str], str | None], names: list[str]) -> set[str]:
     """Return the file names and patterns in build files and in #include lines."""
     lines = []
     for name in names:
         base = posixpath.basename(name)
         if _BUILD_FILE.fullmatch(base):
-            for line in (contents.read(name) or "").splitlines():
+            for line in (read(name) or "").splitlines():
                 if not re.search(r"exclude|prune|ignore|^\s*#", line):
                     lines.append(line)
         elif is_code(base):
-            lines += _INCLUDE.findall(contents.read(name) or "")
+            lines += _INCLUDE.findall(read(name) or "")
     return set(re.findall(r"[\w.*+-]+", " ".join(lines)))
 
 
@@ -91,9 +135,17 @@ def _is_used(entry: tarfile.TarInfo, named: set[str], packages: set[str]) -> boo
         return True
     if files.is_private(entry.mode) and (base.endswith(".py") or not is_code(base)):
         return False
-    in_package = any(entry.name.startswith(f"{package}/") for package in packages)
     if base.endswith(".py"):
-        return in_package or base.removesuffix(".py") in named
-    # Builds find their C and CUDA files, and a package's data, by patterns.
+        return _is_in_package(entry.name, packages) or base.removesuffix(".py") in named
+    # Builds find their C and CUDA files by patterns.
+    return is_code(base) or _is_package_data(entry.name, named, packages)
+
+
+def _is_in_package(name: str, packages: set[str]) -> bool:
+    return any(name.startswith(f"{package}/") for package in packages)
+
+
+def _is_package_data(name: str, named: set[str], packages: set[str]) -> bool:
     patterns = [word for word in named if word.startswith("*.")]
-    return is_code(base) or (in_package and any(fnmatch.fnmatchcase(base, each) for each in patterns))
+    fits = any(fnmatch.fnmatchcase(posixpath.basename(name), pattern) for pattern in patterns)
+    return fits and _is_in_package(name, packages)

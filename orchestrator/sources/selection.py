@@ -11,9 +11,12 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from orchestrator.errors import InputError
+from orchestrator.payload.records.spec import LIST_FILTERED_FILES
 from orchestrator.sources import archives, file_kinds
 from orchestrator.sources.file_kinds import Kind
 from orchestrator.sources.git import run_git
+
+_MOST_ORDERED = 1000
 
 
 class Selected(NamedTuple):
@@ -32,8 +35,20 @@ class SelectedFiles:
     entries: list[Selected] = field(default_factory=list)
     linked: dict[str, str] = field(default_factory=dict)
     """Data and secrets, from the name in the tree to the real path."""
+    leftovers: dict[str, str] = field(default_factory=dict)
+    """Logs, and what earlier builds may have made, in the same way."""
     exceeds_git: bool = False
     """Whether it holds something that a clone would lack, even if no tracked file has changed."""
+
+    def edit_order(self) -> dict[str, int]:
+        """Return a rank for each of the newest files. It is higher for one that was written later."""
+        times = {}
+        for entry in self.entries:
+            if stat.S_ISREG(entry.status.st_mode):
+                times[entry.name] = entry.status.st_mtime_ns
+        newest = sorted(set(sorted(times.values())[-_MOST_ORDERED:]))[1:]
+        ranks = {time: rank for rank, time in enumerate(newest, 1)}
+        return {name: ranks[time] for name, time in times.items() if time in ranks}
 
 
 def select(
@@ -54,6 +69,7 @@ class _Folder:
     in_package: bool = False
     in_checkout: bool = False
     behind_link: bool = False
+    holds_outputs: bool = False
 
 
 class _Walk:
@@ -64,6 +80,7 @@ class _Walk:
         self._follow_links = follow_links
         self._selection = SelectedFiles(root)
         self._tracked: set[str] = set()
+        self._filtered: set[str] = set()
         self._links: list[tuple[_Folder, Selected]] = []
 
     def run(self) -> SelectedFiles:
@@ -82,7 +99,10 @@ class _Walk:
             folder = replace(folder, in_checkout=True)
         if folder.name and "__init__.py" in names and file_kinds.is_package(folder.real):
             folder = replace(folder, in_package=True)
-        if folder.name and not names and (folder.name in self._tracked or not folder.in_checkout):
+        if not folder.in_package and folder.name and file_kinds.is_for_outputs(folder.real):
+            folder = replace(folder, holds_outputs=True)
+        is_kept_empty = folder.name in self._tracked or not (folder.in_checkout or folder.holds_outputs)
+        if folder.name and not names and is_kept_empty:
             self._add(Selected(folder.name, folder.real, folder.real.stat()))
         for base in names:
             name, path = posixpath.join(folder.name, base), folder.real / base
@@ -108,6 +128,10 @@ class _Walk:
             if mark != "H" and os.path.lexists(folder.real / name):
                 self._selection.exceeds_git = True
         self._tracked |= _with_parents(names)
+        if any(posixpath.basename(name) == ".gitattributes" for name in names):
+            # What git has of these is not what the folder has: for Git LFS, it is a pointer.
+            filtered = run_git("--no-literal-pathspecs", "-C", folder.real, *LIST_FILTERED_FILES).stdout
+            self._filtered.update(posixpath.join(folder.name, name) for name in filtered.split("\0") if name)
         return listing.ok
 
     def _visit(self, folder: _Folder, entry: Selected, is_link: bool) -> None:
@@ -116,18 +140,22 @@ class _Walk:
         if entry.path in self._exclude or not (is_folder or stat.S_ISREG(entry.status.st_mode)):
             return
         base = posixpath.basename(entry.name)
-        if entry.name in self._keep or (entry.name in self._tracked and not is_link):
+        if entry.name in self._keep or (self._is_in_clone(entry.name) and not is_link):
             kind = Kind.SOURCE
         elif is_folder:
-            kind = file_kinds.of_folder(folder.real / base, folder.in_package)
+            kind = file_kinds.of_folder(folder.real / base, folder.in_package, folder.holds_outputs)
         else:
-            kind = file_kinds.of_file(base, entry.path, entry.status.st_size, folder.in_package)
-        if kind is Kind.UNUSED and entry.name in self._tracked:
+            kind = file_kinds.of_file(
+                base, entry.path, entry.status.st_size, folder.in_package, folder.holds_outputs
+            )
+        if kind is Kind.WITHHELD and entry.name in self._tracked:
             kind = Kind.DATA  # A link that git tracks must still lead somewhere.
 
         if kind is Kind.DATA:
             self._selection.linked[entry.name] = str(entry.path)
-        elif kind is Kind.SOURCE:
+        elif kind is Kind.LEFTOVER and not is_folder:
+            self._selection.leftovers[entry.name] = str(entry.path)
+        elif kind is not Kind.WITHHELD:
             if is_link and entry.name in self._tracked:
                 self._selection.exceeds_git = True
             if is_folder:
@@ -136,6 +164,9 @@ class _Walk:
                 self._enter(replace(inner, behind_link=behind_link))
             else:
                 self._add(entry)
+
+    def _is_in_clone(self, name: str) -> bool:
+        return name in self._tracked and name not in self._filtered
 
     def _add_link(self, folder: _Folder, link: Selected, present: set[str]) -> None:
         if not self._follow_links:
@@ -178,7 +209,7 @@ class _Walk:
 
     def _add(self, entry: Selected) -> None:
         self._selection.entries.append(entry)
-        if entry.name not in self._tracked:
+        if not self._is_in_clone(entry.name):
             self._selection.exceeds_git = True
         if len(self._selection.entries) > archives.MAX_FILES:
             raise InputError(

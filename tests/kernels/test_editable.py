@@ -43,7 +43,8 @@ def install(folder, members, checkout):
         for name, data in {**members, "ops-1.dist-info/METADATA": "Name: ops\nVersion: 1\n"}.items():
             wheel.writestr(name, data)
     libraries = [name for name in members if name.endswith(".so")]
-    made = make_editable(folder / "ops-1-py3-none-any.whl", libraries, checkout, folder / "scratch")
+    read = [path for path in checkout.rglob("*.py") if "build" not in path.relative_to(checkout).parts]
+    made = make_editable(folder / "ops-1-py3-none-any.whl", libraries, checkout, read, folder / "scratch")
     shutil.unpack_archive(made, folder / "site", "zip")
     start = f"import site; site.addsitedir({str(folder / 'site')!r})\n"
     return lambda code, cwd="/": sh(sys.executable, "-B", "-S", "-c", start + code, cwd=cwd).strip()
@@ -90,6 +91,12 @@ def test_a_library_that_is_loaded_by_its_path_is_found_beside_the_python_files(t
     write(checkout, {"ops/inner/__init__.py": loader + "EDITED = True\n"})
     code = "from ops.inner import *; print(LIBRARY, EDITED, f.__code__.co_filename)"
     assert python(code, cwd=checkout) == f"new True {checkout}/ops/inner/__init__.py"
+
+
+def test_two_equal_copies_that_the_build_has_both_read_are_refused(tmp_path):
+    checkout = write(tmp_path / "checkout", {"one/ops/__init__.py": "", "two/ops/__init__.py": ""})
+    with pytest.raises(StepError, match=r"from both .*one/ops and .*two/ops"):
+        install(tmp_path, {"ops/__init__.py": ""}, checkout)
 
 
 def test_a_checkout_that_the_node_cannot_see_is_refused(tmp_path):

@@ -63,7 +63,7 @@ def folder(request, repository):
     return repository.folder
 
 
-def test_data_is_linked_logs_are_dropped_and_neither_changes_the_identity(folder):
+def test_data_is_linked_logs_are_copied_and_neither_changes_the_identity(folder):
     before = pin(folder)
     logs = ["slurm-123.out", "train.log", "tinykernel/debug.log", "logs/a.txt", "wandb/run/files/train.py"]
     leftovers = [
@@ -85,8 +85,9 @@ def test_data_is_linked_logs_are_dropped_and_neither_changes_the_identity(folder
     os.truncate(folder / "big", 1 << 30)
     after = pin(folder)
     assert (after.identity, after.snapshot) == (before.identity, before.snapshot)
-    expected = ["outputs", "scenes", "data", "model.ckpt", ".env", "big"]
+    expected = ["logs", "outputs", "scenes", "data", "model.ckpt", ".env", "big"]
     assert after.linked == {name: str(folder / name) for name in expected}
+    assert set(after.leftovers) == {"train.log", "tinykernel/debug.log"}
     (folder / "big").unlink()
     assert "big" not in pin(folder).linked
 

@@ -94,6 +94,16 @@ causes:
     summary: The build depends on a property of one GPU, and the planned GPUs differ in it, or it is not known for them.
     fix: Name one model with `--arch`, like `--arch a40` or `--arch a100-80gb`. Give each other model an env of its own.
 
+  lfs-pointer:
+    own: true
+    summary: The build uses a file that is kept in Git LFS, and the source has only its pointer.
+    fix: Clone the repository, run `git lfs pull` there, and submit that folder.
+
+  editable-not-decided:
+    own: true
+    summary: The build read two equal copies of one package, so an editable install cannot tell which one you edit.
+    fix: Remove or rename one of them, or leave out `-e`.
+
   variable-needed:
     own: true
     summary: The build reads an exported variable. Its value is never stored, so `sync` cannot repeat the build.

@@ -123,13 +123,19 @@ def merge(wheels: list[Path], scratch: Path, target: Path) -> Path:
         if wheel.name != wheels[0].name:
             raise StepError("wheel-invalid", f"{wheel.name} and {wheels[0].name} cannot be merged")
         _absorb(extract(wheel, scratch / str(index)).parent, merged, dist_info)
-    record = dist_info / "RECORD"
-    members = {str(path.relative_to(merged)): path for path in files_below(merged) if path != record}
-    record.write_bytes(record_text(members.items(), [f"{dist_info.name}/RECORD"]).encode())
-    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, path in [*members.items(), (f"{dist_info.name}/RECORD", record)]:
-            archive.write(path, name)
+    pack(merged, target)
     return merged
+
+
+def pack(folder: Path, wheel: Path) -> None:
+    """Write a wheel that is unpacked in `folder`, with a new RECORD."""
+    record = next(folder.glob("*.dist-info")) / "RECORD"
+    record_name = str(record.relative_to(folder))
+    members = {str(path.relative_to(folder)): path for path in files_below(folder) if path != record}
+    record.write_bytes(record_text(members.items(), [record_name]).encode())
+    with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, path in [*members.items(), (record_name, record)]:
+            archive.write(path, name)
 
 
 def _absorb(part: Path, merged: Path, dist_info: Path) -> None:

@@ -22,7 +22,7 @@ from ..install.staging import stage
 from ..records.entry import Check
 from ..records.job import Job
 from ..records.spec import PackageSpec
-from . import launches, modules
+from . import env_libraries, launches, modules
 from .exercising import Results
 from .startup import StagedEnv, Subject
 
@@ -111,10 +111,12 @@ def _stage(job: Job, packages: list[PackageSpec], folder: Path) -> StagedEnv:
     for name in ("torch", "nvidia"):
         if not (staged / name).exists() and Path(layout.site_packages, name).exists():
             (staged / name).symlink_to(Path(layout.site_packages, name))
+    leaving = [str(path) for path in installed.owned_paths(layout, *names)]
+    env_libraries.link_into(folder / "env", Path(layout.prefix), leaving)
     env = StagedEnv(
         site_packages=layout.site_packages,
         staged=str(staged),
-        leaving=[str(path) for path in installed.owned_paths(layout, *names)],
+        leaving=leaving,
         subjects=[_subject(job, package, staged, folder) for package in packages],
         on_gpu=job.spec.check_on_gpu,
         cupti=_find_cupti(job) if job.spec.check_on_gpu else None,

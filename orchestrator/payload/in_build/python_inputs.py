@@ -18,6 +18,7 @@ from typing import Any, Callable
 from ..base import watcher_calls
 from ..records import events
 from ..records.events import Events, Module
+from ..records.extras import ANY_FOLDER
 from ..records.places import is_below
 from ..records.settings import Settings
 from ..records.variables import ALL
@@ -260,15 +261,32 @@ class PythonInputs:
         if caller is None or not _file_of(caller) or _is_standard(_file_of(caller)):
             return
         folder = os.path.realpath(os.fsdecode(arguments[0] or "."))
+        wanted = _wanted_from_listing(sys._getframe(1), caller)
         if folder in self._settings.python_path:
             is_input = self._is_own(caller)
-        else:  # setuptools lists the top of the source to look for packages and licences.
-            is_input = folder != os.getcwd() if _is_build_tool(caller) else self._is_direct(caller)
+        elif _is_build_tool(caller):  # It lists the top of the source, whatever the package is.
+            is_input = folder != os.getcwd() or wanted not in (None, ANY_FOLDER)
+        else:
+            is_input = self._is_direct(caller)
         if is_input:
-            self._note(Events(listed_folders=[folder]))
+            self._note(Events(listed_folders=[folder], listed_patterns=[f"{folder}/{wanted or '*'}"]))
 
     def _is_own(self, frame: FrameType | None) -> bool:
         return frame is not None and is_below(_file_of(frame), [self._settings.work])
+
+
+def _wanted_from_listing(lister: FrameType, caller: FrameType) -> str | None:
+    """Return the pattern against which a listing is held, if it is glob's or that of a search for packages."""
+    if _module_of(caller) == "setuptools.discovery" and _module_of(lister) == "os":
+        return ANY_FOLDER
+    frame: FrameType | None = lister
+    while frame and _module_of(frame) in ("glob", "setuptools.glob"):
+        if frame.f_code.co_name in ("glob1", "_glob1"):
+            return os.fsdecode(frame.f_locals["pattern"])
+        if frame.f_code.co_name == "_rlistdir":
+            return ANY_FOLDER if frame.f_locals.get("dironly") else None
+        frame = frame.f_back
+    return None
 
 
 def _is_standard_module(name: str) -> bool:

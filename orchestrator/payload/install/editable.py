@@ -18,9 +18,6 @@ from ..base.failure import StepError
 from ..records.job import Job
 from ..records.spec import PackageSpec
 
-_DEEPEST_SEARCH = 3
-_NOT_SOURCE = re.compile(r"\..*|build|dist|__pycache__|site-packages|node_modules")
-
 
 def wheel_to_install(job: Job, package: PackageSpec, scratch: Path) -> Path:
     """Return the package's wheel, or for an editable install one that is made from it in `scratch`."""
@@ -29,12 +26,18 @@ def wheel_to_install(job: Job, package: PackageSpec, scratch: Path) -> Path:
         return wheel
     entry = job.entry(package)
     assert entry
-    folder = Path(build.editable_root, build.checkout.subdirectory)
-    return make_editable(wheel, entry.record.libraries, folder, scratch / f"editable-{package.number}")
+    checkout, observed = Path(build.editable_root), entry.observed()
+    read = [checkout / name for name in observed.modules_read] if observed else []
+    return make_editable(
+        wheel, entry.record.libraries, checkout, read, scratch / f"editable-{package.number}"
+    )
 
 
-def make_editable(wheel: Path, libraries: list[str], checkout: Path, scratch: Path) -> Path:
-    """`libraries` are the binaries that the build linked. The same inputs give the same bytes."""
+def make_editable(wheel: Path, libraries: list[str], checkout: Path, read: list[Path], scratch: Path) -> Path:
+    """`libraries` are the binaries that the build linked, and `read` the checkout's Python files that it read.
+
+    The same inputs give the same bytes.
+    """
     if not checkout.is_dir():
         message = f"{os.uname().nodename} has no folder {checkout}, from which an editable install imports"
         raise StepError("input-missing", message)
@@ -46,7 +49,7 @@ def make_editable(wheel: Path, libraries: list[str], checkout: Path, scratch: Pa
     in_checkout: list[Path] = []
     built: list[Path] = []
     for place in _outermost(tree):
-        source = _find_source(place, checkout)
+        source = _find_source(place, read)
         if source is None:
             print(f"hpcbuild: warning: {place.name} is not in {checkout}, so it is installed as a copy")
             continue
@@ -86,35 +89,32 @@ def _outermost(folder: Path) -> Iterator[Path]:
             yield from _outermost(path)
 
 
-def _find_source(place: Path, checkout: Path) -> Path | None:
+def _find_source(place: Path, read: list[Path]) -> Path | None:
     """Return where the checkout has the wheel's package or module `place`.
 
-    Each backend has its own way to say so, and may rename a package. So the files themselves are compared.
+    Each backend has its own way to say so, and may rename a package. But each must read the files that it packs.
     """
     modules = [path.relative_to(place) for path in place.rglob("*.py")] if place.is_dir() else [Path()]
-    best, best_score = None, (0, 0)
-    for folder in _folders_in(checkout):
-        for source in (folder / place.name, *([folder] if place.is_dir() else [])):
-            present = [name for name in modules if os.path.isfile(source / name)]
-            same = sum((source / name).read_bytes() == (place / name).read_bytes() for name in present)
-            is_named = source.name == place.name
-            if is_named and len(present) == len(modules):
-                return source
-            # Under another name, only a package that is nearly all the same.
-            score = (is_named, len(present))
-            if score > best_score and (present if is_named else 2 * same > len(modules)):
-                best, best_score = source, score
-    return best
-
-
-def _folders_in(checkout: Path) -> Iterator[Path]:
-    """Yield the folders that may hold a package, the nearest first."""
-    level = [checkout]
-    for _ in range(_DEEPEST_SEARCH):
-        yield from level
-        inner = (entry for folder in level if os.access(folder, os.R_OK) for entry in os.scandir(folder))
-        found = [Path(each.path) for each in inner if each.is_dir() and not _NOT_SOURCE.fullmatch(each.name)]
-        level = sorted(found, key=lambda path: (path.name != "src", path))
+    if place.is_dir():
+        candidates = {folder for path in read for folder in path.parents}
+    else:
+        candidates = {path for path in read if path.name == place.name}
+    existing = set(filter(os.path.isfile, read))
+    scores = {}
+    for source in sorted(candidates):
+        present = [name for name in modules if source / name in existing]
+        same = sum((source / name).read_bytes() == (place / name).read_bytes() for name in present)
+        is_named = source.name == place.name
+        # Under another name, only a package that is nearly all the same.
+        if present and (is_named or 2 * same > len(modules)):
+            scores[source] = (same, len(present), is_named)
+    best = [source for source, score in scores.items() if score == max(scores.values())]
+    if len({source.resolve() for source in best}) > 1:
+        message = (
+            f"the build read {place.name} from both {best[0]} and {best[1]}. Remove one, or leave out -e"
+        )
+        raise StepError("editable-not-decided", message)
+    return best[0] if best else None
 
 
 def _add_finder(tree: Path, dist_info: Path, last_line: str) -> None:

@@ -18,9 +18,11 @@ def differences(observed: Observed, now: Surroundings) -> list[str]:
         return ["an earlier hpcbuild built it, and saw only part of what it read"]
     if observed.escapes:
         return [f"not all that its build read is known, since {escape}" for escape in observed.escapes]
+    if observed.only_for_env not in (None, now.prefix):
+        return [f"it holds a path into the env {observed.only_for_env}"]
     changed = [f"the variable {name}" for name in _changed_variables(observed, now)]
     changed += _changed_packages(observed, now)
-    changed += [f"the source's {name}" for name in _changed_data(observed, now)]
+    changed += [f"the source's {name}" for name in observed.extras.changed(now.extras, now.disk())]
     if observed.history not in (None, now.history):
         changed.append("the git history or its tags")
     changed += [f"the GPU ({device.name})" for device in not_covered(observed.devices, now.devices)]
@@ -94,15 +96,6 @@ def _same_package(name: str, observed: Observed, now: Surroundings) -> bool:
     ):
         return True  # It would come from the overlay again.
     return present == observed.packages[name]
-
-
-def _changed_data(observed: Observed, now: Surroundings) -> list[str]:
-    """Return the data beside the source that the build would find now, or no longer. Its contents are files."""
-    linked = with_parents(now.linked)
-    changed = [name for name in observed.lacked_in_source if name in linked or is_below(name, now.linked)]
-    for folder, then in observed.listed_in_source.items():
-        changed += [os.path.join(folder, name) for name in set(then) ^ set(now.linked_in(folder))]
-    return sorted(set(changed))
 
 
 def _changed_files(observed: Observed, now: Surroundings) -> list[str]:

@@ -91,6 +91,8 @@ class Events:
     distributions: List[str] = field(default_factory=list)
     """The packages whose metadata it asked for."""
     listed_folders: List[str] = field(default_factory=list)
+    listed_patterns: List[str] = field(default_factory=list)
+    """What those listings were searched for, as far as that is known, such as `/folder/*.cu`."""
     downloads: List[Download] = field(default_factory=list)
     has_extensions: bool = False
     setup_requires: List[str] = field(default_factory=list)

@@ -14,9 +14,10 @@ from typing import Dict, List, Mapping, Optional, Sequence
 from ..base import environment, files, wheels
 from . import lookups, variables
 from .devices import Device
+from .extras import UsedExtras
 from .file_states import Disk, FileStates, listing_of
 from .lookups import Lookup
-from .places import Places, with_parents
+from .places import Places
 
 # setuptools runs what is installed under these entry points, whether a package asks for it or not.
 _PLUGIN_GROUP = re.compile(rb"\[setuptools\.(finalize_distribution_options|file_finders)\]")
@@ -87,9 +88,11 @@ class Observed(FileStates):
     """Modules that belong to no package."""
     plugins: Optional[Dict[str, Optional[str]]] = None
     """Set if it used setuptools."""
-    lacked_in_source: List[str] = field(default_factory=list)
-    listed_in_source: Dict[str, List[str]] = field(default_factory=dict)
-    """The key does not cover the data that is linked into a source. Each folder has the names of that."""
+    extras: UsedExtras = field(default_factory=UsedExtras)
+    modules_read: List[str] = field(default_factory=list)
+    """The source's Python files that it read. They show an editable install where the packages lie."""
+    only_for_env: Optional[str] = None
+    """Set if the result holds a path into the env in which it was built."""
     history: Optional[str] = None
     """Set if it read the source's git folder."""
     compilers: List[str] = field(default_factory=list)
@@ -125,8 +128,8 @@ class Surroundings:
     compiler: str | None = None
     """Set only on the machine that would compile."""
     devices: Sequence[Device] = ()
-    linked: Sequence[str] = ()
-    """The data that is linked into the source, by its paths there."""
+    extras: Mapping[str, str] = field(default_factory=dict)
+    """The data, logs and leftovers that the source is given, with their real paths."""
     work: str = ""
     """Set only within a build."""
 
@@ -177,11 +180,6 @@ class Surroundings:
             if fits(name) and self.counts(name):
                 checksums[name] = checksum
         return {name: checksum[:4] for name, checksum in checksums.items()}, files.digest(checksums)
-
-    def linked_in(self, folder: str) -> list[str]:
-        """Return the names that linked data adds to a folder of the source."""
-        paths = with_parents(self.linked)
-        return sorted(os.path.basename(path) for path in paths if os.path.dirname(path) == folder)
 
     def search_folders(self, variable: str) -> list[str]:
         if variable == lookups.TOOLKIT:

@@ -71,7 +71,7 @@ class Job:
             devices=build.devices,
             cache_folder=self.spec.ccache_dir,
             compilers=[tools.nvcc, tools.cc, tools.cxx] if tools else [],
-            linked=list(build.checkout.linked),
+            extras=build.checkout.extras,
         )
 
     def entry(self, package: PackageSpec) -> Entry | None:

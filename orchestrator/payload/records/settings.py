@@ -47,6 +47,8 @@ class Settings(NamedTuple):
     """The job's folders, whose contents come from the plan or from the build itself."""
     aliases: dict[str, str]
     """From other spellings of the env's folders and the home to their real paths."""
+    extras: dict[str, str]
+    """The data, logs and leftovers that were planned for the source, with their real paths."""
     withheld: list[str]
     """The user's variables that do not reach the build."""
     cache_folder: str

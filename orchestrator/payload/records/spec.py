@@ -14,6 +14,8 @@ from .inputs import Key
 from .script import BuildScript, Shell, StageSpec
 
 INSTALL_RECORD = "hpcbuild.json"
+LIST_FILTERED_FILES = ("ls-files", "-z", "--", ":(exclude,attr:!filter)")
+"""The git command that lists the files which go through a filter, such as that of Git LFS."""
 
 
 @dataclass(frozen=True)
@@ -84,10 +86,17 @@ class Checkout:
     patches: Dict[str, str]
     """From each patch's name to its text."""
     edits: List[Edit]
+    leftovers: Dict[str, str] = field(default_factory=dict)
+    edit_order: Optional[Dict[str, int]] = None
+    """Set for a snapshot."""
+
+    @property
+    def extras(self) -> dict[str, str]:
+        return {**self.linked, **self.leftovers}
 
     @property
     def has_work(self) -> bool:
-        return bool(self.history_mirror or self.linked or self.patches or self.edits)
+        return self.edit_order is not None or bool(self.extras or self.patches or self.edits)
 
 
 @dataclass(frozen=True)

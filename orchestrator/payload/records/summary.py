@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Dict, Iterable, List
 
+from .extras import UsedExtras
 from .file_states import FileStates
 
 
@@ -19,8 +20,8 @@ class Summary:
     """The files of installed packages that it used other than by importing them."""
     takes_path_for_prefixes: bool = False
     """Whether it listed the parents of the folders on PATH, as cmake does. Then PATH counts by its text."""
-    lacked_in_source: List[str] = field(default_factory=list)
-    listed_in_source: List[str] = field(default_factory=list)
+    extras: UsedExtras = field(default_factory=UsedExtras)
+    modules_read: List[str] = field(default_factory=list)
     reads_git: bool = False
     escapes: List[str] = field(default_factory=list)
 
@@ -34,8 +35,8 @@ class Summary:
             whole.variables += each.variables
             whole.package_files += each.package_files
             whole.takes_path_for_prefixes |= each.takes_path_for_prefixes
-            whole.lacked_in_source += each.lacked_in_source
-            whole.listed_in_source += each.listed_in_source
+            whole.extras.merge(each.extras)
+            whole.modules_read += each.modules_read
             whole.reads_git |= each.reads_git
             whole.escapes += each.escapes
         return whole

@@ -22,7 +22,7 @@ from ..records.settings import Settings
 from ..records.spec import Answer, BuildSpec
 from ..watch import main as watch
 from ..watch import summary
-from . import checkout, gpu_answers
+from . import checkout, gpu_answers, lfs
 
 
 class BackendError(Exception):
@@ -67,6 +67,7 @@ class Backend:
                     else:
                         said = (said + os.fsencode(line).decode(errors="replace"))[-4000:]
             status = process.returncode
+        lfs.refuse_pointers_used(self._settings)
         if status:
             raise BackendError(said or f"the build backend ended with exit status {status}")
 
@@ -74,9 +75,11 @@ class Backend:
         folder.mkdir(parents=True, exist_ok=True)
         try:
             with self._valid_for_all_gpus():
-                return folder / self._hooks.build_wheel(str(folder), self._config)
+                wheel = folder / self._hooks.build_wheel(str(folder), self._config)
         except pyproject_hooks.BackendUnavailable as error:
             raise BackendError(error.traceback or str(error)) from None
+        lfs.refuse_pointers_in(wheel)
+        return wheel
 
     @contextlib.contextmanager
     def _valid_for_all_gpus(self) -> Iterator[None]:

@@ -5,31 +5,75 @@ from __future__ import annotations
 import difflib
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 from typing import Match
 
+from ..base import wheels
 from ..base.failure import StepError
-from ..records.spec import Checkout, Edit
+from ..base.ownership import ARCHIVE_TIME
+from ..records.spec import LIST_FILTERED_FILES, Checkout, Edit
 
 # As GCC, nvcc and Python write them.
 _PLACE = re.compile(r"""(?<![^\s"'])([^\s"':()]+\.\w+)(?::(\d+)|\((\d+)\)(?=:)|(", line )(\d+))""")
+_STARTS_OF_COMPILED_FILES = (b"\x7fELF", b"!<arch>\n")
+_OLDER_THAN_ALL_SOURCE = ARCHIVE_TIME - 86400
 
 
 def finish(checkout: Checkout, tree: Path) -> None:
+    if checkout.edit_order is not None:
+        _restore_times(tree, checkout.edit_order)
     if checkout.history_mirror and checkout.history_branch:
         _restore_history(tree, checkout.history_mirror, checkout.history_branch)
     for name, text in checkout.patches.items():
         _apply_patch(tree, checkout.subdirectory, name, text)
     for edit in checkout.edits:
         _apply_edit(tree, edit)
+    if (tree / ".git").exists() and (tree / ".gitattributes").exists():
+        _hide_filtered_files(tree)
+    for name, real in checkout.leftovers.items():
+        if os.path.isfile(real) and os.access(real, os.R_OK):
+            shutil.copy(real, _cleared(tree / name))
+            _make_outdated(tree / name)
     # Last, so that no patch or edit can write through a link into the user's own folder.
-    for name, target in checkout.linked.items():
-        if (tree / name).is_symlink():
-            (tree / name).unlink()
-        if not (tree / name).exists():
-            (tree / name).parent.mkdir(parents=True, exist_ok=True)
-            (tree / name).symlink_to(target)
+    for name, real in checkout.linked.items():
+        if os.path.exists(real) and (os.path.islink(tree / name) or not os.path.isdir(tree / name)):
+            _cleared(tree / name).symlink_to(real)
+
+
+def _cleared(place: Path) -> Path:
+    """Make room for a file. The commit may have a link or a Git LFS pointer there."""
+    if os.path.lexists(place):
+        place.unlink()
+    place.parent.mkdir(parents=True, exist_ok=True)
+    return place
+
+
+def _make_outdated(path: Path) -> None:
+    """make and setuptools go by times. So they make this file again if they can, and else use it as it is."""
+    os.utime(path, (_OLDER_THAN_ALL_SOURCE, _OLDER_THAN_ALL_SOURCE))
+
+
+def _restore_times(tree: Path, edit_order: dict[str, int]) -> None:
+    """A snapshot gives all files one time, at which a generated file would look as new as its edited source."""
+    for path in wheels.files_below(tree):
+        if path.is_symlink():
+            continue
+        with open(path, "rb") as stream:
+            is_compiled = stream.read(8).startswith(_STARTS_OF_COMPILED_FILES)
+        rank = edit_order.get(str(path.relative_to(tree)))
+        if is_compiled:
+            _make_outdated(path)
+        elif rank:
+            os.utime(path, (ARCHIVE_TIME + rank, ARCHIVE_TIME + rank))
+
+
+def _hide_filtered_files(tree: Path) -> None:
+    """They come from the user's folder, and `git describe --dirty` would take them for changes."""
+    git = ["git", "-C", str(tree)]
+    names = subprocess.run([*git, "--no-literal-pathspecs", *LIST_FILTERED_FILES], capture_output=True).stdout
+    subprocess.run([*git, "update-index", "--assume-unchanged", "-z", "--stdin"], input=names, check=True)
 
 
 def _restore_history(tree: Path, mirror: str, branch: str) -> None:

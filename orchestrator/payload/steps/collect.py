@@ -15,7 +15,7 @@ from ..records import entry, events
 from ..records.events import Binary, Events
 from ..records.job import Job
 from ..records.spec import BuildSpec, PackageSpec
-from . import costs, observing, workspace
+from . import costs, observing, relocating, workspace
 
 
 def keep_cmake_outputs(build: BuildSpec, tree: Path, prefix: Path) -> None:
@@ -48,6 +48,8 @@ def collect(job: Job, package: PackageSpec, outputs: Path, parts: list[str]) -> 
     with tempfile.TemporaryDirectory() as scratch:
         wheel = Path(scratch, built[0].name)
         unpacked = wheels.merge(built, Path(scratch), wheel)
+        if relocating.relocate(unpacked, job.spec.layout):
+            wheels.pack(unpacked, wheel)
         own = _own_binaries(unpacked, seen.binaries)
         confirm_gpu_code(
             build, wheels.members(wheel), {arch for path in own for arch in fatbin.architectures(path)}
@@ -61,6 +63,7 @@ def collect(job: Job, package: PackageSpec, outputs: Path, parts: list[str]) -> 
         )
         observed = observing.observed_inputs(seen, job.surroundings(build), build.overlay, parts)
         prefix = outputs / "cmake" if "cmake" in parts else None
+        observed.only_for_env = relocating.env_named_in([unpacked, *filter(None, [prefix])], job.spec.layout)
         last_patches = {each.file: each.text for each in seen.patches}
         patch = "".join(text for _, text in sorted(last_patches.items()))
         entry.publish(Path(build.entry), wheel, record, observed, prefix, build.module_file, patch)

@@ -90,14 +90,15 @@ def _ask(job: Job, work: str) -> None:
 def _observe(job: Job) -> None:
     """Sum up what the build on the login node read."""
     from ..records import events
-    from . import observing, workspace
+    from . import observing, relocating, workspace
 
     package, build = _current(job)
     seen = events.read(workspace.event_logs(job, package))
-    typed_json.write(
-        job.folder / "answer/inputs.json",
-        observing.observed_inputs(seen, job.surroundings(build), build.overlay, ["source"]),
+    observed = observing.observed_inputs(seen, job.surroundings(build), build.overlay, ["source"])
+    observed.only_for_env = relocating.env_named_in_wheel(
+        next(job.folder.glob("answer/*.whl")), job.spec.layout
     )
+    typed_json.write(job.folder / "answer/inputs.json", observed)
 
 
 def _count_cmake(job: Job, build: str) -> None:

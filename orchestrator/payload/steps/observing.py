@@ -33,8 +33,7 @@ def observed_inputs(seen: Events, now: Surroundings, overlay: str | None, parts:
     )
     if "setuptools" in observed.packages:
         observed.plugins = now.plugins()
-    observed.lacked_in_source = sorted(set(whole.lacked_in_source))
-    observed.listed_in_source = {folder: now.linked_in(folder) for folder in whole.listed_in_source}
+    observed.extras, observed.modules_read = whole.extras, sorted(set(whole.modules_read))
     if whole.reads_git:
         observed.history = now.history
     if seen.ran_compiler:

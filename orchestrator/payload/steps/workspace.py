@@ -119,6 +119,7 @@ def _settings(job: Job, build: BuildSpec, work: Path, log: str, may_compile: boo
         overlay=os.path.realpath(build.overlay) if build.overlay else "",
         own_folders=[*scratch, str(job.folder), os.path.realpath(job.folder)],
         aliases=_aliases([*sys.path, sys.prefix, build.overlay, os.environ.get("HOME")]),
+        extras=build.checkout.extras,
         withheld=now.withheld(),
         cache_folder=spec.ccache_dir,
         cache_bytes=spec.ccache_size << 20,

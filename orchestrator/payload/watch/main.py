@@ -11,6 +11,7 @@ from ..records import lookups, variables
 from ..records.places import is_below
 from ..records.settings import Settings
 from . import tracer
+from .trace import Trace
 
 
 def command_line(work: str) -> list[str]:
@@ -22,6 +23,13 @@ def command_line(work: str) -> list[str]:
 def traces_folder(work: str) -> Path:
     """Return the folder for the traces of the part of the build that holds the working directory."""
     return Path(work, "traces", Path.cwd().relative_to(work).parts[0])
+
+
+def read_traces(folder: Path) -> Trace:
+    whole = Trace()
+    for path in folder.glob("*"):
+        whole.merge(Trace.read(str(path)))
+    return whole
 
 
 def build_variables(settings: Settings) -> dict[str, str]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 from dataclasses import replace
-from typing import Iterable
 
 from ..records import events, lookups, variables
 from ..records.events import Events
@@ -15,19 +14,20 @@ from ..records.lookups import Lookup
 from ..records.places import is_below, with_parents
 from ..records.settings import Settings
 from ..records.summary import Summary
-from .main import traces_folder
-from .trace import Trace, with_checksums
+from . import source_use
+from .main import read_traces, traces_folder
+from .source_use import within
+from .trace import with_checksums
 
 _METADATA = (".dist-info", ".egg-info", ".egg-link", ".pth")
 
 
 def note_part(settings: Settings) -> None:
     """Sum up the part of the build that holds the working directory, as an event."""
-    folder, trace = traces_folder(settings.work), Trace()
+    folder = traces_folder(settings.work)
     if not folder.exists():
         return
-    for path in folder.iterdir():
-        trace.merge(Trace.read(str(path)))
+    trace = read_traces(folder)
     seen = events.read([settings.log])
     states = FileStates()
     states.merge(trace.asked)
@@ -37,16 +37,11 @@ def note_part(settings: Settings) -> None:
     summary = Summary(folder.name, variables=sorted(trace.variables), escapes=sorted(trace.escapes))
     summary.looked_up = looked_up(states, settings.work)
     summary.takes_path_for_prefixes = f"{settings.work}/search/PATH" in states.listings
-    source = f"{settings.work}/{summary.part}"
     lacked = [path for path, kind in states.kinds.items() if kind == ABSENT]
     summary.looked_up[lookups.TOOLKIT] = [
-        *_within(f"{settings.work}/cuda/include", lacked),
-        *_within(f"{settings.work}/cuda/lib64", lacked),
+        *within(f"{settings.work}/cuda/include", lacked),
+        *within(f"{settings.work}/cuda/lib64", lacked),
     ]
-    summary.lacked_in_source = _within(source, lacked)
-    # Python lists folders to import from them. Its other listings are events, where it has audit hooks.
-    listed = [*trace.asked.listings, *seen.listed_folders] if sys.version_info >= (3, 8) else states.listings
-    summary.listed_in_source = _within(source, listed)
     summary.reads_git = any("/.git/" in path and is_below(path, [settings.work]) for path in states.files)
     supplied = [f"{settings.work}/staged", *filter(None, [settings.overlay])]
     used = {*trace.asked.files, *(path for path in states.files if is_below(path, supplied))}
@@ -55,10 +50,17 @@ def note_part(settings: Settings) -> None:
     not_inputs = [*settings.own_folders, *supplied]
     on_the_way = with_parents(not_inputs)
     # Installing a package often brings its own ninja, which only runs the commands that are watched here.
-    states = states.only(lambda path: not is_below(path, not_inputs) and not path.endswith("/ninja"))
-    states.kinds = {path: kind for path, kind in states.kinds.items() if path not in on_the_way}
-    disk = Disk(settings.prefix, settings.cache_folder)
-    summary.states = with_checksums(states, disk)
+    outside = states.only(lambda path: not is_below(path, not_inputs) and not path.endswith("/ninja"))
+    outside.kinds = {path: kind for path, kind in outside.kinds.items() if path not in on_the_way}
+    disk = Disk(settings.prefix, settings.cache_folder, settings.work)
+    summary.states = with_checksums(outside, disk)
+
+    copy = f"{settings.work}/{summary.part}"
+    # Python lists folders to import from them. Its other listings are events, where it has audit hooks.
+    listed = trace.asked.listings if sys.version_info >= (3, 8) else states.listings
+    patterns = [*(f"{path}/*" for path in listed), *seen.listed_patterns]
+    summary.extras = source_use.used_extras(settings, copy, states, summary.states, patterns, disk)
+    summary.modules_read = [name for name in within(copy, states.files) if name.endswith(".py")]
     disk.remember()
     events.note(settings.log, Events(watched=[summary]))
 
@@ -103,16 +105,11 @@ def looked_up(states: FileStates, work: str) -> dict[str, list[str]]:
         names = [path[len(folder) + 1 :] for path in asked if path.startswith(f"{folder}/")]
         if variable == "PATH":  # cmake looks beside the programs too.
             beside = [path for path in asked if not is_below(path, [folder])]
-            names += [f"../{name}" for name in _within(os.path.dirname(folder), beside) if name]
+            names += [f"../{name}" for name in within(os.path.dirname(folder), beside) if name]
         if folder in states.listings:
             names.append("*")
         found[variable] = [name for name in names if name != "ninja"]
     return found
-
-
-def _within(folder: str, paths: Iterable[str]) -> list[str]:
-    """Return the paths that are in `folder`, from there."""
-    return [path[len(folder) + 1 :] for path in paths if is_below(path, [folder])]
 
 
 def observed_from(summary: Summary, now: Surroundings) -> Observed:
