@@ -7,8 +7,9 @@ TORCH_PYTHON ?= $(CURDIR)/.demo/env/bin/python
 BENCH ?=
 # Package names and options; see `python -m benchmarks.gauntlet --help`.
 GAUNTLET ?=
+SEEDS ?= 500
 
-.PHONY: demo test test-slow test-newer-slurm test-nfs test-gpu gauntlet lint docs bench clean
+.PHONY: demo test test-slow test-newer-slurm test-nfs test-staleness test-gpu gauntlet lint docs bench clean
 
 $(BIN)/hpcbuild: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -43,6 +44,10 @@ test-newer-slurm: $(BIN)/hpcbuild
 # The file tests on two NFS mounts of one export, in a User-Mode Linux guest.
 test-nfs: $(BIN)/hpcbuild
 	$(BIN)/python -m tests.nfs
+
+# One change for each seed, after which the install must equal a fresh build by pip.
+test-staleness: $(BIN)/hpcbuild
+	$(BIN)/python -m tests.staleness --seeds $(SEEDS)
 
 test-gpu: $(BIN)/hpcbuild $(if $(findstring .demo,$(TORCH_PYTHON)),.demo/env/ready)
 	$(BIN)/python -m benchmarks.gpu_checks --torch-python $(TORCH_PYTHON)
