@@ -72,6 +72,7 @@ bench: $(BIN)/hpcbuild $(if $(findstring .demo,$(TORCH_PYTHON)),.demo/env/ready)
 	$(BIN)/python -m benchmarks.planning --torch-python $(TORCH_PYTHON)
 	$(BIN)/python -m benchmarks.reuse --torch-python $(TORCH_PYTHON)
 	$(BIN)/python -m benchmarks.shortcuts --torch-python $(TORCH_PYTHON)
+	$(BIN)/python -m benchmarks.same_calls --torch-python $(TORCH_PYTHON)
 	$(BIN)/python -m benchmarks.build_speed --torch-python $(TORCH_PYTHON) $(BENCH)
 
 clean:
