@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
+from orchestrator.env import PAYLOAD
 from orchestrator.payload.records.spec import Tools
 from orchestrator.payload.steps import allocation, toolkit
-from orchestrator.probe.env import PAYLOAD
 from orchestrator.probe.tools import probe_toolkit
 from tests.beds import pretend
 from tests.beds.machine import require, sh

@@ -9,7 +9,7 @@ from orchestrator.config import catalog
 from orchestrator.config.request import Request
 from orchestrator.errors import InputError
 from orchestrator.home import Home
-from orchestrator.model.facts import Cluster, Compiler, Env, Facts, Machine, Toolchain, Toolkit, Torch
+from orchestrator.model.facts import Cluster, Compiler, EnvFacts, Facts, Machine, Toolchain, Toolkit, Torch
 from orchestrator.model.findings import has_error
 from orchestrator.model.graph import Edge, Graph, Reason, SourceBuild
 from orchestrator.model.project import Project
@@ -54,7 +54,9 @@ def planned(name, placement="single", accounts=(), copies=1, **request):
     facts = Facts(
         run="id",
         time=0,
-        env=Env(**paths, version="3.9", abi="abi", is_private=True, libstdcxx="", torch=torch, packages={}),
+        env=EnvFacts(
+            **paths, version="3.9", abi="abi", is_private=True, libstdcxx="", torch=torch, packages={}
+        ),
         machine=Machine(cpu="x86_64", glibc="2.28"),
         cluster=Cluster(accounts=accounts),
         toolchain=toolchain(site),

@@ -7,7 +7,7 @@ import pytest
 
 from orchestrator.config.recipe import Edit, Recipe
 from orchestrator.config.site import Stack
-from orchestrator.model.facts import Compiler, Env, Facts, Machine, Toolchain, Toolkit, Torch
+from orchestrator.model.facts import Compiler, EnvFacts, Facts, Machine, Toolchain, Toolkit, Torch
 from orchestrator.model.project import Project
 from orchestrator.model.source import Source
 from orchestrator.payload.records.inputs import Key
@@ -49,7 +49,7 @@ def key(**changed):
     facts = Facts(
         run=path,
         time=len(path),
-        env=Env(
+        env=EnvFacts(
             **paths,
             version="3.11.2",
             abi=given["abi"],

@@ -40,7 +40,7 @@ def why(
             fix = f"See what it has with: {command('list', '--env', facts.prefix)}"
         raise InputError(f"{facts.prefix} has no package {name}", fix=fix)
 
-    askers = Askers(packages, facts.version).of(package.name)
+    askers = Askers(facts, packages).of(package.name)
     if as_json:
         reasons = [asdict(asker) for asker in askers]
         output.document(

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import importlib.metadata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from packaging.utils import canonicalize_name
 
+from orchestrator.env import Env
 from orchestrator.inventory.packages import InstalledPackage
+from orchestrator.model.facts import EnvFacts
 from orchestrator.model.graph import Edge
 from orchestrator.payload.install import installed
 from orchestrator.planning.requirements import applicable
@@ -28,16 +29,17 @@ class Asker:
 
 
 class Askers:
-    def __init__(self, packages: Mapping[str, InstalledPackage], python: str) -> None:
+    def __init__(self, facts: EnvFacts, packages: Mapping[str, InstalledPackage]) -> None:
         self._packages = packages
-        self._python = python
+        self._env = Env.of(facts)
+        self._python = facts.version
         self._dependents: dict[str, list[Asker]] = {}
         self._explained: set[str] = set()
         for package in packages.values():
             if package.metadata is None:
                 continue
-            declared = importlib.metadata.PathDistribution(package.metadata).requires or []
-            for requirement in applicable(declared, python):
+            declared = self._env.requirements(package.metadata)
+            for requirement in applicable(declared, facts.version):
                 asker = Asker("package", package.name, str(requirement))
                 self._dependents.setdefault(canonicalize_name(requirement.name), []).append(asker)
 
@@ -72,10 +74,11 @@ class Askers:
             return False
         if edge.needed_to == "build":
             return True
-        distribution = importlib.metadata.PathDistribution(package.metadata)
-        extras = distribution.metadata.get_all("Provides-Extra") or []
-        requirements = applicable(distribution.requires or [], self._python, extras)
-        return name in [canonicalize_name(requirement.name) for requirement in requirements]
+        for declared in self._env.requirements(package.metadata):
+            for requirement in applicable([declared.partition(";")[0]], self._python):
+                if canonicalize_name(requirement.name) == name:
+                    return True
+        return False
 
 
 def _of_unnoted_request(package: InstalledPackage) -> list[Asker]:

@@ -12,9 +12,9 @@ from typing import Any, Literal
 
 from packaging.utils import canonicalize_name
 
+from orchestrator.env import Env
 from orchestrator.errors import HpcbuildError
-from orchestrator.model.facts import Env
-from orchestrator.payload.base.environment import distributions
+from orchestrator.model.facts import EnvFacts
 from orchestrator.payload.install import installed
 from orchestrator.payload.records.entry import Entry
 from orchestrator.payload.records.inputs import Key
@@ -69,16 +69,15 @@ class Summary:
     reasons: list[str] = field(default_factory=list)
 
 
-def installed_packages(env: Env) -> dict[str, InstalledPackage]:
+def installed_packages(env: EnvFacts) -> dict[str, InstalledPackage]:
     """Return the packages by canonical name, in order. Of two copies, the one that Python finds counts."""
     records = {canonicalize_name(record.package): record for record in envs.installs(env.layout)}
     found: dict[str, InstalledPackage] = {}
-    for folder in env.path:
-        for name, (version, metadata) in distributions(folder).items():
-            record = None
-            if installed.installer(Path(metadata)) == "hpcbuild" and _is_in_env(env, Path(metadata)):
-                record = records.get(canonicalize_name(name))
-            found.setdefault(name, InstalledPackage(name, version, Path(metadata), record))
+    for name, (version, metadata) in Env.of(env).distributions(env.path).items():
+        record = None
+        if _is_in_env(env, metadata) and installed.installer(metadata) == "hpcbuild":
+            record = records.get(canonicalize_name(name))
+        found[name] = InstalledPackage(name, version, metadata, record)
     for link in Path(env.site_packages).glob("*.egg-link"):
         name = installed.name_of(link)
         found.setdefault(name, InstalledPackage(name, _version_in(_linked_folder(link), name), link, None))
@@ -87,7 +86,7 @@ def installed_packages(env: Env) -> dict[str, InstalledPackage]:
     return dict(sorted(found.items()))
 
 
-def _is_in_env(env: Env, metadata: Path) -> bool:
+def _is_in_env(env: EnvFacts, metadata: Path) -> bool:
     return metadata.parent.resolve() == Path(env.site_packages).resolve()
 
 
@@ -102,7 +101,7 @@ def _version_in(checkout: str, name: str) -> str:
     return ""
 
 
-def summarize(probes: Probes, env: Env, package: InstalledPackage, site: str | None) -> Summary:
+def summarize(probes: Probes, env: EnvFacts, package: InstalledPackage, site: str | None) -> Summary:
     summary = Summary(package.name, package.version)
     if package.metadata:
         _add_what_any_installer_notes(summary, package.metadata)
@@ -170,7 +169,7 @@ def _built_for(key: Key) -> BuiltFor:
     )
 
 
-def _add_damage(summary: Summary, env: Env, package: InstalledPackage) -> None:
+def _add_damage(summary: Summary, env: EnvFacts, package: InstalledPackage) -> None:
     reasons = []
     if package.metadata is None:
         reasons.append(f"it was installed for another Python than the env's {env.version}")
@@ -193,7 +192,7 @@ def _add_damage(summary: Summary, env: Env, package: InstalledPackage) -> None:
 
 
 def _add_staleness(
-    summary: Summary, probes: Probes, env: Env, record: InstallRecord, site: str | None
+    summary: Summary, probes: Probes, env: EnvFacts, record: InstallRecord, site: str | None
 ) -> None:
     """A damaged package keeps that state, and gains the reasons."""
     if summary.origin in summary.missing:

@@ -12,7 +12,7 @@ from orchestrator.config.fixes import FixEntry
 from orchestrator.config.lock import LockedBuild, LockedPatch, LockedRecipe, LockedTool
 from orchestrator.config.recipe import Recipe
 from orchestrator.config.request import Request
-from orchestrator.model.facts import Env
+from orchestrator.model.facts import EnvFacts
 from orchestrator.model.graph import FromSource, Prebuilt
 from orchestrator.payload.base import files, typed_json
 from orchestrator.payload.records import variables
@@ -26,7 +26,7 @@ _OF_EVERY_USER = ("HOME", "USER", "LOGNAME")
 
 
 def locked_build(
-    node: FromSource, record: InstallRecord, env: Env, known: Mapping[str, Fix]
+    node: FromSource, record: InstallRecord, env: EnvFacts, known: Mapping[str, Fix]
 ) -> tuple[LockedBuild, list[str]]:
     """Return the build's table, and what it cannot make again."""
     project, request, gaps = node.project, node.request, []
@@ -140,7 +140,7 @@ def _applied_fixes(entry: Entry, known: Mapping[str, Fix], gaps: list[str]) -> d
     return fixes
 
 
-def _locked_tools(node: FromSource, env: Env, gaps: list[str]) -> list[LockedTool]:
+def _locked_tools(node: FromSource, env: EnvFacts, gaps: list[str]) -> list[LockedTool]:
     """The build's other tools came from the env, which the lock holds too."""
     tools = {
         tool.name: LockedTool(name=tool.name, version=tool.version, url=tool.url, sha256=tool.sha256)

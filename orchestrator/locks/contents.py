@@ -10,9 +10,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from orchestrator.config.lock import CondaPackage
-from orchestrator.model.facts import Env
+from orchestrator.env import Env
+from orchestrator.model.facts import EnvFacts
 from orchestrator.payload.base import files
-from orchestrator.payload.base.environment import canonical, distributions
+from orchestrator.payload.base.environment import canonical
 from orchestrator.secrecy import public_text
 
 _IN_SITE_PACKAGES = re.compile(r"^[^/]+\.data/(?:purelib|platlib)/")
@@ -22,13 +23,13 @@ _METADATA = re.compile(
 )
 
 
-def metadata_folders(env: Env) -> dict[str, Path]:
+def metadata_folders(env: EnvFacts) -> dict[str, Path]:
     """Return the metadata of each package that the env's Python imports, by name."""
     folders: dict[str, Path] = {}
     for place in env.path:
-        for name, (_, folder) in distributions(place).items():
-            folders.setdefault(name, Path(folder))
-        for link in sorted(Path(place).glob("*.egg-link")):
+        for name, distribution in Env.of(env).distributions([place]).items():
+            folders.setdefault(name, distribution.metadata)
+        for link in Env.of(env).glob(place, "*.egg-link"):
             folders.setdefault(canonical(link.stem), link)
     return folders
 
@@ -79,7 +80,7 @@ def _was_edited(path: Path, recorded: str, installed_at: float) -> bool:
     return record_hash(files.sha256(path)) != recorded
 
 
-def conda_packages(env: Env) -> list[CondaPackage]:
+def conda_packages(env: EnvFacts) -> list[CondaPackage]:
     packages = []
     for path in sorted(Path(env.prefix).glob("conda-meta/*.json")):
         try:

@@ -19,7 +19,7 @@ from orchestrator.home import Home
 from orchestrator.locks import selecting
 from orchestrator.locks.contents import metadata_folders
 from orchestrator.locks.fetching import LockedFiles
-from orchestrator.model.facts import Env, Gpu
+from orchestrator.model.facts import EnvFacts, Gpu
 from orchestrator.model.findings import Finding, error
 from orchestrator.payload.base import wheels
 from orchestrator.planning.compatibility import release, short
@@ -28,7 +28,7 @@ from orchestrator.projects.listing import Listing
 from orchestrator.projects.new_env import PYTHONS, about_gpus_of
 from orchestrator.projects.pylock import Lock
 from orchestrator.toolchains.envs import NewEnv, free_prefix, interpreters, is_conda_name
-from orchestrator.toolchains.pip import OWN_PIP, run_pip
+from orchestrator.toolchains.pip import OWN_PIP, Pip, run_pip
 from orchestrator.toolchains.wheel_index import WheelIndex
 
 
@@ -89,7 +89,7 @@ def _about_torch(lock: Lock, has_wheel: bool, gpus: Sequence[Gpu]) -> list[Findi
     return about_gpus_of(lock.label, torch.version.partition("+")[0], torch.cuda, gpus)
 
 
-def _install_torch(home: Home, network: Network, request: Request, listing: Listing, env: Env) -> None:
+def _install_torch(home: Home, network: Network, request: Request, listing: Listing, env: EnvFacts) -> None:
     """Give a new env the locked torch and what that imports. Planning needs them, and the replay adds the rest."""
     selected = selecting.select(listing, request.extras, env.version, env.cpu, selecting.tags_of(env))
     pins = {each.name: each.pin for each in selected if each.pin and each.is_wheel}
@@ -121,7 +121,7 @@ def _install_torch(home: Home, network: Network, request: Request, listing: List
         is_older = (
             release(env.version)[:2] < sys.version_info[:2]
         )  # Then hpcbuild's own pip may not run in it.
-        pip = index.pip() if is_older else [*OWN_PIP, "--python", env.python]
+        pip = index.pip() if is_older else Pip(OWN_PIP.env, (*OWN_PIP.start, "--python", env.python))
         run_pip(pip, words, network, offline=folder)
     # pip marks all that it is given as asked for.
     marks = metadata_folders(env)

@@ -13,7 +13,7 @@ from orchestrator.config.lock import PackageTable
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.locks.contents import conda_packages
 from orchestrator.locks.writing import torch_of
-from orchestrator.model.facts import Env
+from orchestrator.model.facts import EnvFacts
 from orchestrator.model.findings import Finding, error, warning
 from orchestrator.payload.records.pins import Pin, file_name_in
 from orchestrator.planning.compatibility import release, short
@@ -48,7 +48,7 @@ class Selected(NamedTuple):
         return self.pin is not None and self.pin.file_name.endswith(".whl")
 
 
-def tags_of(env: Env) -> list[tags.Tag]:
+def tags_of(env: EnvFacts) -> list[tags.Tag]:
     """Return the tags that the env's Python accepts. It runs on this machine, like hpcbuild's own."""
     abi = "cp" + env.abi.split("-")[1]
     return tags_for(env.version, [abi], list(tags.platform_tags()))
@@ -120,7 +120,7 @@ def with_variables(url: str) -> str:
     return re.sub(r"\$\{(\w+)\}", lambda name: os.environ.get(name[1], name[0]), url)
 
 
-def about_env(listing: Listing, selected: list[Selected], env: Env) -> list[Finding]:
+def about_env(listing: Listing, selected: list[Selected], env: EnvFacts) -> list[Finding]:
     """Return what the env lacks and a replay cannot give it."""
     assert listing.lock
     lock, wanted = listing.lock, {line.name for line in listing.requirements}
@@ -136,7 +136,7 @@ def about_env(listing: Listing, selected: list[Selected], env: Env) -> list[Find
     return findings
 
 
-def _about_torch(lock: Lock, selected: list[Selected], env: Env) -> list[Finding]:
+def _about_torch(lock: Lock, selected: list[Selected], env: EnvFacts) -> list[Finding]:
     locked, present = lock.own.torch, torch_of(env)
     if locked and present and (locked.version, locked.cuda) == (present.version, present.cuda):
         if locked.build in ("", present.build):
@@ -154,7 +154,7 @@ def _about_torch(lock: Lock, selected: list[Selected], env: Env) -> list[Finding
     return [error("lock-mismatch", found, "", f"hpcbuild never changes an env's torch. {_CREATE}")]
 
 
-def _about_conda(lock: Lock, env: Env, wanted: Collection[str]) -> list[Finding]:
+def _about_conda(lock: Lock, env: EnvFacts, wanted: Collection[str]) -> list[Finding]:
     if not lock.own.conda:
         return []
     present = {package.name: package for package in conda_packages(env)}

@@ -23,7 +23,7 @@ from orchestrator.config.site import Network
 from orchestrator.home import Home
 from orchestrator.locks import builds, contents
 from orchestrator.locks.finding import Finder, UnknownOriginError
-from orchestrator.model.facts import Env
+from orchestrator.model.facts import EnvFacts
 from orchestrator.model.graph import FromSource, IndexWheel, Node
 from orchestrator.payload.base import typed_json
 from orchestrator.payload.install import installed
@@ -64,7 +64,7 @@ class Written:
 
 
 def write_lock(
-    home: Home, network: Network, env: Env, folder: Path | None, say: Callable[[str], None]
+    home: Home, network: Network, env: EnvFacts, folder: Path | None, say: Callable[[str], None]
 ) -> Written:
     """Return the env's lock. A package's folder is given relative to the lock's `folder`, if it lies in there."""
     conda, metadata = contents.conda_packages(env), contents.metadata_folders(env)
@@ -111,7 +111,7 @@ def write_lock(
     return Written(tomli_w.dumps(document, multiline_strings=True), locked, own)
 
 
-def torch_of(env: Env) -> LockedTorch | None:
+def torch_of(env: EnvFacts) -> LockedTorch | None:
     if env.torch is None:
         return None
     return LockedTorch(version=env.torch.version, cuda=env.torch.cuda, build=env.torch.identity.split()[-1])
@@ -127,7 +127,7 @@ def _index_options(records: Mapping[str, InstallRecord | None]) -> list[str]:
     return [option for option in dict.fromkeys(options) if HIDDEN_IN_URL not in option]
 
 
-def _dependencies(env: Env, names: list[str]) -> dict[str, set[str]]:
+def _dependencies(env: EnvFacts, names: list[str]) -> dict[str, set[str]]:
     """Return what each package needs, with the extras that the others ask of it."""
     needs: dict[str, set[str]] = {name: set() for name in names}
     waiting = [(name, "") for name in names]
@@ -165,7 +165,7 @@ def _entry(
 
 class _Locker:
     def __init__(
-        self, home: Home, network: Network, env: Env, folder: Path | None, index_options: list[str]
+        self, home: Home, network: Network, env: EnvFacts, folder: Path | None, index_options: list[str]
     ) -> None:
         self._home = home
         self._env = env

@@ -23,7 +23,7 @@ class TorchGpus(Model):
     """What its cpp_extension accepts in TORCH_CUDA_ARCH_LIST. Empty if that could not be read."""
 
 
-class Env(Model):
+class EnvFacts(Model):
     python: str
     prefix: str
     site_packages: str
@@ -146,7 +146,7 @@ class Facts(Model):
 
     run: str
     time: float
-    env: Env
+    env: EnvFacts
     machine: Machine
     cluster: Cluster = Cluster()
     unreachable: Optional[Finding] = None

@@ -5,7 +5,7 @@ from typing import Literal, Optional
 from orchestrator.config.request import Request
 from orchestrator.config.site import Queue, Site
 from orchestrator.config.values import Model
-from orchestrator.model.facts import Env, Gpu, Toolchain
+from orchestrator.model.facts import EnvFacts, Gpu, Toolchain
 from orchestrator.model.graph import Graph
 from orchestrator.payload.records.devices import Device
 from orchestrator.payload.records.spec import Tools
@@ -35,7 +35,7 @@ class Plan(Model):
     requested_at: float
     request: Request
     site: Site
-    env: Env
+    env: EnvFacts
     toolchain: Optional[Toolchain] = None
     """None if no package has anything to compile."""
     tools: Optional[Tools] = None

@@ -9,7 +9,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion
 
-from orchestrator.model.facts import Env, StackFacts
+from orchestrator.model.facts import EnvFacts, StackFacts
 from orchestrator.model.findings import Finding, error, mended
 from orchestrator.model.project import Project
 from orchestrator.planning.compatibility import release, short
@@ -28,7 +28,7 @@ def allows_python(requires_python: str, python: str) -> bool:
         return True
 
 
-def unsupported_python(name: str, requires_python: str, env: Env) -> list[Finding]:
+def unsupported_python(name: str, requires_python: str, env: EnvFacts) -> list[Finding]:
     if allows_python(requires_python, env.version):
         return []
     found = f"{name} refuses the env's Python {env.version}"
@@ -63,12 +63,12 @@ def accepts(requirement: Requirement, version: str | None) -> bool:
         return True
 
 
-def is_met(requirement: Requirement, env: Env) -> bool:
+def is_met(requirement: Requirement, env: EnvFacts) -> bool:
     return accepts(requirement, env.packages.get(canonicalize_name(requirement.name)))
 
 
 def build_tools(
-    project: Project, env: Env, stack: StackFacts | None, cmake: bool
+    project: Project, env: EnvFacts, stack: StackFacts | None, cmake: bool
 ) -> tuple[list[str], list[Finding]]:
     """Return the requirements that go into the overlay."""
     recipe, source, uses_torch = project.recipe, project.source, project.uses_torch

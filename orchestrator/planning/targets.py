@@ -9,7 +9,7 @@ from orchestrator.config.recipe import Recipe
 from orchestrator.config.request import Request
 from orchestrator.config.site import Queue, Site
 from orchestrator.gpus import find_model, listed
-from orchestrator.model.facts import Cluster, Env, Facts, Gpu, Toolchain, TorchGpus
+from orchestrator.model.facts import Cluster, EnvFacts, Facts, Gpu, Toolchain, TorchGpus
 from orchestrator.model.findings import Finding, error, warning
 from orchestrator.model.project import Project
 from orchestrator.model.source import Source
@@ -82,7 +82,7 @@ def wanted_gpus(offered: list[Gpu], requested: tuple[int, ...]) -> list[Gpu]:
     ]
 
 
-def torch_command(env: Env, gpus: list[Gpu]) -> str:
+def torch_command(env: EnvFacts, gpus: list[Gpu]) -> str:
     index = torch_releases.index_for(env.cpu or "x86_64", gpus)
     if index is None:
         return "No current torch build suits both these GPUs and this driver; ask the cluster's staff."
@@ -92,7 +92,7 @@ def torch_command(env: Env, gpus: list[Gpu]) -> str:
     )
 
 
-def no_cuda_torch(env: Env, gpus: list[Gpu]) -> Finding:
+def no_cuda_torch(env: EnvFacts, gpus: list[Gpu]) -> Finding:
     needed, fix = "a CUDA build of torch", torch_command(env, gpus)
     if env.torch:
         return error("torch-cpu-only", f"torch {env.torch.version} has no CUDA", needed, fix)
@@ -100,7 +100,7 @@ def no_cuda_torch(env: Env, gpus: list[Gpu]) -> Finding:
 
 
 def usable_by_torch(
-    gpus: list[Gpu], env: Env, torch: TorchGpus, required: bool
+    gpus: list[Gpu], env: EnvFacts, torch: TorchGpus, required: bool
 ) -> tuple[list[Gpu], list[Finding]]:
     assert env.torch and env.torch.cuda
     cuda, label = env.torch.cuda, f"torch {env.torch.version}"
@@ -124,7 +124,7 @@ def buildable(
     toolchain: Toolchain,
     recipe: Recipe,
     source: Source,
-    env: Env,
+    env: EnvFacts,
     torch: TorchGpus | None,
     required: bool,
 ) -> tuple[list[Gpu], list[Finding]]:

@@ -11,17 +11,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from orchestrator import payload, process
 from orchestrator.cache import Cache
+from orchestrator.env import PAYLOAD, Env
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.home import active_env
-from orchestrator.model.facts import Env, Machine, Torch, TorchGpus
+from orchestrator.model.facts import EnvFacts, Machine, Torch, TorchGpus
 from orchestrator.payload.base.environment import ANSWER_MARK
 from orchestrator.planning.compatibility import release
 from orchestrator.planning.cpus import ON_SUCH_A_NODE
 from orchestrator.text import did_you_mean
 
-PAYLOAD = Path(payload.__file__).parent
 _BESIDE_THE_TOOLKIT = ("cudnn", "nccl", "cusparselt")
 
 
@@ -62,23 +61,23 @@ def _conda_envs() -> dict[str, Path]:
     return {**named, "base": bases[0]} if bases else named
 
 
-def _ask(python: str | Path, *question: str, variables: Mapping[str, str] | None = None) -> Any:
-    answer = process.run([python, PAYLOAD, "describe", *question], env=variables, cwd="/", timeout=300)
+def _ask(env: Env, *question: str, variables: Mapping[str, str] | None = None) -> Any:
+    answer = env.run_python([PAYLOAD, "describe", *question], variables=variables, timeout=300)
     if not answer.ok or ANSWER_MARK not in answer.stdout:
         raise HpcbuildError(answer.complaint(2))
     return json.loads(answer.stdout.partition(ANSWER_MARK)[2].partition("\n")[0])
 
 
-def describe(python: str | Path, variables: Mapping[str, str] | None = None) -> Env:
+def describe(env: Env, variables: Mapping[str, str] | None = None) -> EnvFacts:
     """Return the env as its Python finds it, with these variables or else the user's."""
-    facts = _ask(python, variables=variables)
-    own = Path(facts["prefix"], "bin", Path(python).name)
-    return Env(python=str(own if own.exists() else python), cpu=os.uname().machine, **facts)
+    facts = _ask(env, variables=variables)
+    own = Path(facts["prefix"], "bin", Path(env.python).name)
+    return EnvFacts(python=str(own if own.exists() else env.python), cpu=os.uname().machine, **facts)
 
 
-def probe_env(python: Path) -> Env:
+def probe_env(python: Path) -> EnvFacts:
     try:
-        env = describe(python)
+        env = describe(Env(str(python)))
     except HpcbuildError as error:
         if os.strerror(errno.ENOEXEC) in error.message:
             message = f"{python} is for another CPU architecture than this node's {os.uname().machine}"
@@ -97,12 +96,12 @@ def known_torch_gpus(torch: Torch, cache: Cache) -> TorchGpus | None:
     return TorchGpus(**known) if known else None
 
 
-def probe_torch_gpus(env: Env, torch: Torch, cache: Cache) -> TorchGpus:
+def probe_torch_gpus(env: EnvFacts, torch: Torch, cache: Cache) -> TorchGpus:
     """Importing torch takes seconds, so the answer is shared by every env with this build."""
     if known := known_torch_gpus(torch, cache):
         return known
-    flags = " ".join(_ask(env.python, "torch"))
-    listed = re.search(r"supported_arches = \[(.*?)\]", cpp_extension_text(torch), re.DOTALL)
+    flags = " ".join(_ask(Env.of(env), "torch"))
+    listed = re.search(r"supported_arches = \[(.*?)\]", cpp_extension_text(env, torch), re.DOTALL)
     gpus = TorchGpus(
         machine_code=tuple(sorted({int(number) for number in re.findall(r"sm_(\d+)", flags)})),
         ptx=tuple(int(number) for number in re.findall(r"compute_(\d+)", flags)),
@@ -112,25 +111,23 @@ def probe_torch_gpus(env: Env, torch: Torch, cache: Cache) -> TorchGpus:
     return gpus
 
 
-def cpp_extension_text(torch: Torch) -> str:
-    try:
-        return Path(torch.folder, "utils/cpp_extension.py").read_text(errors="replace")
-    except OSError:
-        return ""
+def cpp_extension_text(env: EnvFacts, torch: Torch) -> str:
+    return Env.of(env).read(f"{torch.folder}/utils/cpp_extension.py").decode(errors="replace")
 
 
-def borrowed_dirs(env: Env, cuda: str, kind: str) -> tuple[str, ...]:
+def borrowed_dirs(env: EnvFacts, cuda: str, kind: str) -> tuple[str, ...]:
     """The `include` or `lib` folders of the NVIDIA wheels beside torch, if they are of this CUDA."""
     major = release(cuda)[0]
     if not env.torch or release(env.torch.cuda or "0")[0] != major:
         return ()
     nvidia = Path(env.torch.folder).parent / "nvidia"
     # From CUDA 13 on the toolkit's wheels share one folder. cuDNN and NCCL keep their own, as all did before.
-    apart = (folder for folder in sorted(nvidia.glob("*")) if not re.fullmatch(r"cu\d+", folder.name))
+    apart = (folder for folder in Env.of(env).glob(nvidia, "*") if not re.fullmatch(r"cu\d+", folder.name))
     folders = (
         [nvidia / f"cu{major}", *(nvidia / name for name in _BESIDE_THE_TOOLKIT)] if major >= 13 else apart
     )
-    return tuple(str(folder / kind) for folder in folders if (folder / kind).is_dir())
+    present = Env.of(env).glob(nvidia, f"*/{kind}")
+    return tuple(str(folder / kind) for folder in folders if folder / kind in present)
 
 
 def probe_machine() -> Machine:

@@ -8,7 +8,7 @@ import shlex
 import time
 from pathlib import Path
 
-from orchestrator.model.facts import Env, Torch
+from orchestrator.model.facts import EnvFacts, Torch
 from orchestrator.model.findings import Finding, error, warning
 from orchestrator.payload.install import installed, rights, transaction
 from orchestrator.probe.env import cpp_extension_text
@@ -19,7 +19,7 @@ _LEAST_FILES = 500
 _STALE_LOCK_SECONDS = 2 * 3600
 
 
-def env_hazards(env: Env, packages: list[str]) -> list[Finding]:
+def env_hazards(env: EnvFacts, packages: list[str]) -> list[Finding]:
     make_own = "Make an env of your own: python3 -m venv --system-site-packages ~/envs/NAME"
     if not env.is_private:
         return [
@@ -40,7 +40,7 @@ def env_hazards(env: Env, packages: list[str]) -> list[Finding]:
     return [error("install-conflict", reason, needed, command) for reason, command in obstacles]
 
 
-def _closed_folders(env: Env, packages: list[str]) -> list[Path]:
+def _closed_folders(env: EnvFacts, packages: list[str]) -> list[Path]:
     ours = Path(env.prefix, transaction.FOLDER)
     closed = [folder for folder in (ours, ours / "backups") if rights.is_closed(folder)]
     for package in packages:
@@ -65,9 +65,9 @@ def space_hazards(places: dict[str, Path]) -> list[Finding]:
     return findings
 
 
-def torch_hazards(env: Env, torch: Torch, packages: list[str]) -> list[Finding]:
+def torch_hazards(env: EnvFacts, torch: Torch, packages: list[str]) -> list[Finding]:
     findings = []
-    if re.search(r"command = \[['\"]ninja['\"], ['\"]--version", cpp_extension_text(torch)):
+    if re.search(r"command = \[['\"]ninja['\"], ['\"]--version", cpp_extension_text(env, torch)):
         file = shlex.quote(f"{torch.folder}/utils/cpp_extension.py")
         findings.append(
             error(

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 
-from orchestrator import process
 from orchestrator.config.site import Site, Stack
+from orchestrator.env import Env
 from orchestrator.errors import HpcbuildError
 from orchestrator.home import Home
-from orchestrator.model.facts import Env, Torch
+from orchestrator.model.facts import EnvFacts, Torch
 from orchestrator.probe.env import describe
 from orchestrator.probe.shell import ModuleError, job_environment
 
@@ -21,7 +20,7 @@ class EnvLostError(ModuleError):
     """A stack loads, but the env does not work after it."""
 
 
-def load_stack(home: Home, site: Site, stack: Stack, env: Env) -> tuple[Stack, Variables]:
+def load_stack(home: Home, site: Site, stack: Stack, env: EnvFacts) -> tuple[Stack, Variables]:
     """Return the stack with any steps that it needs for this user and env, and the variables that it gives."""
     stack, variables = _load(home, site, stack)
     if not stack.modules:
@@ -99,24 +98,25 @@ def _steps_to_restore(variables: Variables) -> tuple[str, ...]:
     return (*steps, f"load {' '.join(names)}") if names else ()
 
 
-def _effect_on(env: Env, variables: Variables) -> tuple[str | None, bool]:
+def _effect_on(env: EnvFacts, variables: Variables) -> tuple[str | None, bool]:
     """Return what breaks the env under `variables`, and whether it has lost any package."""
     try:
-        there = describe(env.python, variables)
+        there = describe(Env.of(env), variables)
     except HpcbuildError as failure:
         return f"the env's Python does not run: {failure.message}", True
     if env.torch:
         if not there.torch or there.torch.identity != env.torch.identity:
             return f"the env has {f'torch {there.torch.version}' if there.torch else 'no torch'}", True
         if variables.get("LD_LIBRARY_PATH") != os.environ.get("LD_LIBRARY_PATH"):
-            lost = _missing_libraries(env.torch, variables) - _missing_libraries(env.torch, os.environ)
+            missing_before = _missing_libraries(Env.of(env), env.torch, os.environ)
+            lost = _missing_libraries(Env.of(env), env.torch, variables) - missing_before
             if lost:
                 return f"torch does not load: {min(lost)}", True
     return None, not set(env.packages) <= set(there.packages)
 
 
-def _missing_libraries(torch: Torch, variables: Mapping[str, str]) -> set[str]:
+def _missing_libraries(env: Env, torch: Torch, variables: Mapping[str, str]) -> set[str]:
     """Return what the loader would miss. Asking it takes a fraction of the time of an import."""
-    modules = sorted(Path(torch.folder).glob("_C.*so"))
-    answer = process.run(["ldd", *modules], env={**variables, "LC_ALL": "C"}, timeout=120)
+    modules = env.glob(torch.folder, "_C.*so")
+    answer = env.run(["ldd", *modules], variables={**variables, "LC_ALL": "C"}, timeout=120)
     return {line.strip() for line in (answer.stdout + answer.stderr).splitlines() if "not found" in line}

@@ -10,7 +10,7 @@ from orchestrator.cache import Cache
 from orchestrator.config.catalog import choose_site_and_say_why
 from orchestrator.config.site import Site, Stack, expand_path
 from orchestrator.home import Home
-from orchestrator.model.facts import Cluster, Env, StackFacts
+from orchestrator.model.facts import Cluster, EnvFacts, StackFacts
 from orchestrator.payload.base import files
 from orchestrator.probe import modules, shell, tools
 from orchestrator.probe.env import find_python, probe_env
@@ -25,7 +25,7 @@ class Probes:
         self.home = home
         self.say = say
         self._sites: dict[str | None, tuple[Site, str]] = {}
-        self._envs: dict[Path, Env] = {}
+        self._envs: dict[Path, EnvFacts] = {}
         self._stacks: dict[str, StackFacts] = {}
         self._clusters: dict[str, Cluster] = {}
         self._variables: dict[str, dict[str, str]] = {}
@@ -41,7 +41,7 @@ class Probes:
         home.keep_private(with_store=not site.storage.shared_store)
         return home
 
-    def env(self, name: str | None) -> Env:
+    def env(self, name: str | None) -> EnvFacts:
         python = find_python(name)
         if python not in self._envs:
             self._envs[python] = probe_env(python)
@@ -52,7 +52,7 @@ class Probes:
             self._clusters[site.origin] = scheduler_named(site.scheduler, self.home).describe(site)
         return self._clusters[site.origin]
 
-    def stack(self, site: Site, stack: Stack, env: Env, known: tuple[str, ...]) -> StackFacts:
+    def stack(self, site: Site, stack: Stack, env: EnvFacts, known: tuple[str, ...]) -> StackFacts:
         key = files.digest([site.module_init, stack.model_dump(), env.prefix, known])
         if key not in self._stacks:
             self._stacks[key] = tools.probe_stack(self.home, site, stack, env, known)

@@ -16,7 +16,7 @@ from orchestrator import process
 from orchestrator.cache import Cache
 from orchestrator.config.site import Site, Stack
 from orchestrator.home import Home
-from orchestrator.model.facts import Compiler, Env, StackFacts, Toolkit
+from orchestrator.model.facts import Compiler, EnvFacts, StackFacts, Toolkit
 from orchestrator.payload.base.compilers import gcc_version, nvcc_version
 from orchestrator.planning import compatibility
 from orchestrator.probe.loading import EnvLostError, load_stack
@@ -34,7 +34,9 @@ _STEERING = (
 )
 
 
-def probe_stack(home: Home, site: Site, stack: Stack, env: Env, known: tuple[str, ...] = ()) -> StackFacts:
+def probe_stack(
+    home: Home, site: Site, stack: Stack, env: EnvFacts, known: tuple[str, ...] = ()
+) -> StackFacts:
     """`known` tools come first in a stack without modules, whose PATH depends on who calls."""
     known = () if stack.modules else known
     in_env = _tools_in(env)
@@ -57,7 +59,7 @@ def probe_stack(home: Home, site: Site, stack: Stack, env: Env, known: tuple[str
     return facts
 
 
-def _tools_in(env: Env) -> list[str]:
+def _tools_in(env: EnvFacts) -> list[str]:
     patterns = ["nvcc", "ninja", "cmake", "g++", "*-conda*-g++"]
     found = [path for pattern in patterns for path in sorted(Path(env.prefix, "bin").glob(pattern))]
     return [str(path) for path in [*found, *Path(env.site_packages).glob("nvidia/cu[0-9]*/bin/nvcc")]]

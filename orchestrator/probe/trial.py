@@ -9,20 +9,19 @@ import sys
 import tempfile
 from dataclasses import asdict
 
-from orchestrator import process
 from orchestrator.cache import Cache
 from orchestrator.config.site import Site, Stack
+from orchestrator.env import PAYLOAD, Env
 from orchestrator.home import Home
-from orchestrator.model.facts import Env
+from orchestrator.model.facts import EnvFacts
 from orchestrator.model.findings import Finding, error
 from orchestrator.payload.records.spec import Tools
 from orchestrator.payload.records.variables import SEARCH_PATHS
-from orchestrator.probe.env import PAYLOAD
 from orchestrator.probe.shell import ModuleError, job_environment
 
 
 def trial_compile(
-    home: Home, site: Site, stack: Stack, env: Env, tools: Tools, **needs: list[str] | list[int]
+    home: Home, site: Site, stack: Stack, env: EnvFacts, tools: Tools, **needs: list[str] | list[int]
 ) -> Finding | None:
     """`needs` are the headers, libraries and archs. Only a success is remembered."""
     request = json.dumps({"tools": asdict(tools), **needs})
@@ -36,8 +35,10 @@ def trial_compile(
     except ModuleError as failure:
         return error("module-not-found", str(failure), "the stack's modules", "Correct the site file.")
     with tempfile.TemporaryDirectory(prefix="hpcbuild-trial-", dir=_folder_for_programs(home)) as work:
-        command = [env.python, str(PAYLOAD), "trial", work, request]
-        answer = process.run(command, env={**variables, "TMPDIR": work}, cwd=work, timeout=600)
+        arguments = [str(PAYLOAD), "trial", work, request]
+        answer = Env.of(env).run_python(
+            arguments, variables={**variables, "TMPDIR": work}, cwd=work, timeout=600
+        )
     if answer.ok:
         cache.put("trials", key, True, [tools.nvcc, tools.cxx, *tools.include_dirs, *tools.library_dirs])
         return None

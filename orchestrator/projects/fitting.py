@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from orchestrator.config.request import Request
 from orchestrator.errors import InputError
-from orchestrator.model.facts import Env
+from orchestrator.model.facts import EnvFacts
 from orchestrator.model.findings import Finding, error, routine, warning
 from orchestrator.planning.compatibility import release, short
 from orchestrator.planning.requirements import accepts, applicable
@@ -24,7 +24,7 @@ from orchestrator.projects.listing import CondaSpec, Listed, Listing
 _CREATE = "`hpcbuild setup --create ENV` makes an env with the project's own."
 
 
-def fit(listing: Listing, env: Env) -> tuple[list[Listed], list[Finding]]:
+def fit(listing: Listing, env: EnvFacts) -> tuple[list[Listed], list[Finding]]:
     """Return one requirement for each package. torch and Python stay as the env has them."""
     findings = list(listing.findings)
     for_pip = merged(for_python(listing.requirements, env.version))
@@ -79,7 +79,7 @@ def _as_release(spec: CondaSpec) -> Listed:
     return Listed(spec.place, name, "" if "opencv" in name else spec.specifier)
 
 
-def constraints(listing: Listing, env: Env) -> list[Listed]:
+def constraints(listing: Listing, env: EnvFacts) -> list[Listed]:
     """Return the limits on versions, apart from those that the env's torch decides."""
     limits = [
         each
@@ -159,7 +159,9 @@ def merged(requirements: Sequence[Listed]) -> list[Listed]:
     return list(by_package.values())
 
 
-def _of_conda(listing: Listing, env: Env, named_for_pip: set[str], findings: list[Finding]) -> list[Listed]:
+def _of_conda(
+    listing: Listing, env: EnvFacts, named_for_pip: set[str], findings: list[Finding]
+) -> list[Listed]:
     """Return the conda packages that the index can supply. What is lacking beyond those is added to `findings`."""
     installed = {path.name.rsplit("-", 2)[0] for path in Path(env.prefix).glob("conda-meta/*.json")}
     wanted, lacking, toolchain = [], [], []

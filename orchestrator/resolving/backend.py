@@ -14,7 +14,7 @@ from orchestrator.config.request import Request
 from orchestrator.config.site import Site
 from orchestrator.errors import HpcbuildError
 from orchestrator.home import Home
-from orchestrator.model.facts import Env, Facts
+from orchestrator.model.facts import EnvFacts, Facts
 from orchestrator.model.graph import Graph, SourceBuild
 from orchestrator.model.plan import Plan
 from orchestrator.model.project import Project
@@ -46,7 +46,7 @@ class Question(NamedTuple):
 class Backends:
     home: Home
     site: Site
-    env: Env
+    env: EnvFacts
     scratch: Path
     may_download: bool
     index_for: Callable[[str | None], WheelIndex]

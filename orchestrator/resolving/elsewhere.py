@@ -17,7 +17,7 @@ from orchestrator.config.recipe import Recipe
 from orchestrator.config.request import Request
 from orchestrator.config.site import Site
 from orchestrator.errors import HpcbuildError, UnreachableError
-from orchestrator.model.facts import Env, Facts, Gpu, Machine, Torch
+from orchestrator.model.facts import EnvFacts, Facts, Gpu, Machine, Torch
 from orchestrator.model.findings import Finding
 from orchestrator.model.project import Project
 from orchestrator.payload.records.pins import Pin
@@ -42,7 +42,7 @@ def open_world_elsewhere(
     home = probes.home
     with tempfile.TemporaryDirectory(prefix="hpcbuild-") as name, ThreadPoolExecutor(1) as background:
         scratch = Path(name)
-        env = Env(
+        env = EnvFacts(
             python=f"{scratch}/env/bin/python",
             prefix=f"{scratch}/env",
             site_packages=f"{scratch}/env/lib",

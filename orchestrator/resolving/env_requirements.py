@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.metadata
 from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
@@ -10,8 +9,8 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from orchestrator.model.facts import Env
-from orchestrator.payload.base.environment import distributions
+from orchestrator.env import Env
+from orchestrator.model.facts import EnvFacts
 from orchestrator.payload.install import installed
 from orchestrator.planning.requirements import applicable, is_met
 
@@ -21,33 +20,29 @@ class HeldRequirement(NamedTuple):
     requirement: Requirement
 
 
-def limits(env: Env, leaving: Collection[str]) -> list[HeldRequirement]:
+def limits(facts: EnvFacts, leaving: Collection[str]) -> list[HeldRequirement]:
     """Return the version limits that hold in the env now, apart from those of the packages that are `leaving`."""
-    found, seen = [], set(leaving)
-    for folder in env.path:
-        for name, (version, metadata) in distributions(folder).items():
-            if name in seen:
-                continue
-            seen.add(name)
-            if name == "torch" or (folder == env.site_packages and not _is_replaceable(Path(metadata))):
-                found.append(HeldRequirement(name, Requirement(f"{name}==={version}")))
-            declared = importlib.metadata.PathDistribution(Path(metadata)).requires or []
-            for requirement in applicable(declared, env.version):
-                if requirement.specifier and is_met(requirement, env):
-                    found.append(
-                        HeldRequirement(
-                            name, Requirement(f"{canonicalize_name(requirement.name)}{requirement.specifier}")
-                        )
-                    )
+    env, found = Env.of(facts), []
+    for name, (version, metadata) in env.distributions(facts.path).items():
+        if name in leaving:
+            continue
+        is_in_env = metadata.parent == Path(facts.site_packages)
+        if name == "torch" or (is_in_env and not _is_replaceable(metadata)):
+            found.append(HeldRequirement(name, Requirement(f"{name}==={version}")))
+        for requirement in applicable(env.requirements(metadata), facts.version):
+            if requirement.specifier and is_met(requirement, facts):
+                limit = Requirement(f"{canonicalize_name(requirement.name)}{requirement.specifier}")
+                found.append(HeldRequirement(name, limit))
     return found
 
 
-def declared_by(env: Env, name: str) -> list[str]:
+def declared_by(facts: EnvFacts, name: str) -> list[str]:
     """Return the requirements of a package in the env."""
-    for folder in env.path:
-        if name in distributions(folder):
-            return importlib.metadata.PathDistribution(Path(distributions(folder)[name][1])).requires or []
-    return []
+    env = Env.of(facts)
+    distribution = env.distributions(facts.path).get(name)
+    if distribution is None:
+        return []
+    return env.requirements(distribution.metadata)
 
 
 def _is_replaceable(metadata: Path) -> bool:

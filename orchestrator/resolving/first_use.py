@@ -8,19 +8,18 @@ import shutil
 from dataclasses import asdict
 from pathlib import Path
 
-from orchestrator import process
 from orchestrator.config.recipe import Recipe
+from orchestrator.env import PAYLOAD, Env
 from orchestrator.errors import HpcbuildError
 from orchestrator.gpus import for_torch, target_for
 from orchestrator.home import Home
-from orchestrator.model.facts import Env
+from orchestrator.model.facts import EnvFacts
 from orchestrator.model.findings import Finding, raise_first_error
 from orchestrator.model.project import Project
 from orchestrator.model.source import Source
 from orchestrator.payload.base import files, slurm
 from orchestrator.payload.records.spec import Tools
 from orchestrator.planning import targets
-from orchestrator.probe.env import PAYLOAD
 from orchestrator.rendering import render
 from orchestrator.resolving.world import World
 from orchestrator.toolchains.jit_cache import borrow_folder
@@ -86,7 +85,7 @@ def _provide_toolkit(home: Home, world: World, option: Option, tools: Tools, nee
     folder = home.tools / f"first-use-{files.digest([env.abi, *identity])[:16]}"
 
     def fill() -> None:
-        done = process.run([env.python, PAYLOAD, "first-use", folder, json.dumps(asdict(tools))], timeout=300)
+        done = Env.of(env).run_python([PAYLOAD, "first-use", folder, json.dumps(asdict(tools))], timeout=300)
         if not done.ok:
             raise HpcbuildError(f"cannot set up {folder}: {done.complaint(1)}", cause="toolchain-broken")
         if needs_ninja:
@@ -96,7 +95,7 @@ def _provide_toolkit(home: Home, world: World, option: Option, tools: Tools, nee
     return folder
 
 
-def _fetch_ninja(home: Home, env: Env, index: WheelIndex) -> Path:
+def _fetch_ninja(home: Home, env: EnvFacts, index: WheelIndex) -> Path:
     tools = index.resolve_tools(["ninja"], {})
     overlay = overlay_folder(home, env, tools)
     provide_overlay(overlay, env, tools, index)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from orchestrator.model.facts import Env
+from orchestrator.model.facts import EnvFacts
 from orchestrator.model.findings import Finding, error, warning
 from orchestrator.model.graph import FromSource, Graph, Incoming, IndexWheel
 from orchestrator.payload.install import installed
@@ -17,7 +17,7 @@ from orchestrator.projects import names
 from orchestrator.resolving.requirements import Root
 
 
-def name_trap(name: str, root: Root, env: Env) -> list[Finding]:
+def name_trap(name: str, root: Root, env: EnvFacts) -> list[Finding]:
     """Warn if a name that is about to be looked up on the index belongs to another project there."""
     what = names.trap(name)
     if what is None or name in env.packages:
@@ -27,7 +27,7 @@ def name_trap(name: str, root: Root, env: Env) -> list[Finding]:
     return [warning("same-name-other-package", found, fix=fix)]
 
 
-def replaced_fork(package: Incoming, env: Env) -> list[Finding]:
+def replaced_fork(package: Incoming, env: EnvFacts) -> list[Finding]:
     """Warn if the env has a package of this name from another repository or folder."""
     copies = installed.copies(env.layout, package.name)
     old, new = _origin(installed.direct_url(copies[0]) if copies else None), _origin(package.direct_url)
@@ -59,7 +59,7 @@ def _origin(direct_url: str | None) -> str | None:
     return None
 
 
-def other_managers(graph: Graph, env: Env, folders: Sequence[Path]) -> list[Finding]:
+def other_managers(graph: Graph, env: EnvFacts, folders: Sequence[Path]) -> list[Finding]:
     """Say how to keep uv or pixi from replacing the builds. `folders` are the project's."""
     built = [node.name for node in graph.change if isinstance(node, FromSource)]
     if not built:

@@ -17,7 +17,7 @@ from orchestrator.config.request import Request
 from orchestrator.config.site import Site
 from orchestrator.errors import UnreachableError
 from orchestrator.home import Home, require_usable_in_jobs
-from orchestrator.model.facts import Cluster, Env, Facts
+from orchestrator.model.facts import Cluster, EnvFacts, Facts
 from orchestrator.model.findings import Finding, error
 from orchestrator.model.graph import Prebuilt
 from orchestrator.model.project import Project
@@ -117,7 +117,7 @@ def _from_bundle(home: Home, package: Request, bundle: Bundle) -> Request:
     )
 
 
-def _facts(probes: Probes, site: Site, env: Env, store: Store, may_download: bool) -> Facts:
+def _facts(probes: Probes, site: Site, env: EnvFacts, store: Store, may_download: bool) -> Facts:
     home, unreachable = probes.home_at(site), None
     try:
         cluster = probes.cluster(site)

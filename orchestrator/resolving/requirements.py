@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from orchestrator.config.request import Request
-from orchestrator.model.facts import Env
+from orchestrator.model.facts import EnvFacts
 from orchestrator.model.findings import Finding
 from orchestrator.model.graph import Reason
 from orchestrator.payload.records.pins import Pin
@@ -46,7 +46,7 @@ class Requirements:
 
 
 def requirements_of(
-    request: Request, listing: Listing, env: Env, reasons: Sequence[Reason] = ()
+    request: Request, listing: Listing, env: EnvFacts, reasons: Sequence[Reason] = ()
 ) -> Requirements:
     """`reasons` are those of an earlier install that the request repeats."""
     lines, findings = fitting.fit(listing, env)

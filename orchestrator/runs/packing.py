@@ -6,9 +6,10 @@ import importlib.util
 import zipfile
 from pathlib import Path
 
-from orchestrator import payload, process
+from orchestrator import payload
+from orchestrator.env import Env
 from orchestrator.home import Home
-from orchestrator.model.facts import Env
+from orchestrator.model.facts import EnvFacts
 from orchestrator.payload.base import files
 
 _LIBRARIES = ("installer", "pyproject_hooks")
@@ -24,7 +25,7 @@ with zipfile.ZipFile(sys.argv[1], "a", zipfile.ZIP_DEFLATED) as archive:
 """
 
 
-def packed_payload(home: Home, env: Env) -> Path:
+def packed_payload(home: Home, env: EnvFacts) -> Path:
     """Return the zip file for the env's Python. It is made once for each revision of hpcbuild."""
     modules = _modules()
     contents = files.digest([(name, files.sha256(path)) for name, path in modules.items()])
@@ -35,7 +36,7 @@ def packed_payload(home: Home, env: Env) -> Path:
                 for name, path in modules.items():
                     archive.write(path, name)
             # Without the byte code it still works, only more slowly.
-            process.run([env.python, "-I", "-S", "-c", _ADD_BYTE_CODE, draft], timeout=120)
+            Env.of(env).run_python(["-I", "-S", "-c", _ADD_BYTE_CODE, draft], timeout=120)
     return packed
 
 

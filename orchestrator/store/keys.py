@@ -9,7 +9,7 @@ from typing import NamedTuple
 from orchestrator.config.recipe import Edit
 from orchestrator.config.request import Request
 from orchestrator.gpus import number_of, target_for
-from orchestrator.model.facts import Env, Facts, Gpu
+from orchestrator.model.facts import EnvFacts, Facts, Gpu
 from orchestrator.model.findings import Finding
 from orchestrator.model.project import Project
 from orchestrator.payload.base.environment import canonical
@@ -105,7 +105,7 @@ def key_parts(project: Project, edits: Sequence[Edit], facts: Facts) -> dict[str
     }
 
 
-def check_digest(project: Project, env: Env) -> str:
+def check_digest(project: Project, env: EnvFacts) -> str:
     # Another C++ library can break the import of a wheel that has passed before.
     return digest([project.check_script, env.libstdcxx])
 

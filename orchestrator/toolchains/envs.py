@@ -18,7 +18,7 @@ from orchestrator import process
 from orchestrator.config.site import Network
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.home import Home, require_usable_in_jobs
-from orchestrator.model.facts import Env
+from orchestrator.model.facts import EnvFacts
 from orchestrator.payload.base import files, ownership
 from orchestrator.payload.base.lock import Lock
 from orchestrator.payload.install import installed
@@ -40,7 +40,7 @@ class NewEnv:
     torch: tuple[str, ...] = ()
     """The requirements for torch and for the packages that must match its build."""
     pip_options: tuple[str, ...] = ()
-    install_torch: Callable[[Env], None] | None = None
+    install_torch: Callable[[EnvFacts], None] | None = None
     """For a lock: installs its very files, in place of pip's choice."""
 
 

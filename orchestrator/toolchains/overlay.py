@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.home import Home
-from orchestrator.model.facts import Env
+from orchestrator.model.facts import EnvFacts
 from orchestrator.payload.base import files
 from orchestrator.payload.install.staging import stage
 from orchestrator.payload.records.pins import Pin
@@ -15,13 +15,13 @@ from orchestrator.toolchains.provision import provide
 from orchestrator.toolchains.wheel_index import WheelIndex
 
 
-def overlay_folder(home: Home, env: Env, tools: Sequence[Pin]) -> Path:
+def overlay_folder(home: Home, env: EnvFacts, tools: Sequence[Pin]) -> Path:
     # The tools' scripts name the env's Python.
     identity = [env.python, env.abi, sorted(tool.sha256 for tool in tools)]
     return home.tools / "overlays" / files.digest(identity)[:16]
 
 
-def provide_overlay(folder: Path, env: Env, tools: Sequence[Pin], index: WheelIndex) -> None:
+def provide_overlay(folder: Path, env: EnvFacts, tools: Sequence[Pin], index: WheelIndex) -> None:
     def fill() -> None:
         wheels = index.fetch(tools)
         folder.mkdir(parents=True, exist_ok=True)

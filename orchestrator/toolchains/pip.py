@@ -9,21 +9,30 @@ import tempfile
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from orchestrator import process
 from orchestrator.config.site import Network
+from orchestrator.env import Env
 from orchestrator.errors import HpcbuildError
 from orchestrator.sources import network as net
 
-OWN_PIP = (sys.executable, "-m", "pip")
 _NETWORK_FAULT = re.compile(
     "NewConnectionError|ProxyError|ConnectTimeout|ReadTimeout|SSLError|Max retries|no answer"
 )
 # pip would run an sdist's setup.py here, without the toolchain. This stops it, and hpcbuild builds that sdist.
 _NO_BUILDS = "import os\nif os.getcwd() != '/':\n    os._exit(1)\n"
 _SDIST = re.compile(r"([\w.-]+?)-(\d[^\s/-]*)\.(?:tar\.gz|tar\.bz2|tar\.xz|tgz|zip)\b")
+
+
+class Pip(NamedTuple):
+    env: Env
+    start: tuple[str, ...] = ("-m", "pip")
+    """The arguments with which that env's Python runs it."""
+
+
+OWN_PIP = Pip(Env(sys.executable))
 
 
 class NoWheelError(HpcbuildError):
@@ -39,7 +48,7 @@ class NoWheelError(HpcbuildError):
 
 
 def run_pip(
-    pip: Sequence[str],
+    pip: Pip,
     words: Sequence[str | Path],
     network: Network,
     offline: str | None = None,
@@ -57,7 +66,8 @@ def run_pip(
         # The user's PYTHONPATH is no part of the env, so its packages meet no requirement.
         variables["PYTHONPATH"] = guard
         words = _without_urls(words, variables, Path(guard, "urls.txt"))
-        answer = process.run([*pip, *words, "--no-cache-dir", *where], env=variables, cwd="/", timeout=3600)
+        arguments = [*pip.start, *words, "--no-cache-dir", *where]
+        answer = pip.env.run_python(arguments, variables=variables, timeout=3600)
     if answer.ok:
         return answer.stdout
     errors = re.findall(r"(?m)^ERROR(?!: Ignored the following).*", answer.stderr)

@@ -12,7 +12,7 @@ from orchestrator.config.request import Request
 from orchestrator.config.site import Site, Stack
 from orchestrator.errors import InputError
 from orchestrator.gpus import listed
-from orchestrator.model.facts import Env, StackFacts, Toolchain, Toolkit
+from orchestrator.model.facts import EnvFacts, StackFacts, Toolchain, Toolkit
 from orchestrator.model.findings import Finding, error, mended
 from orchestrator.payload.records.spec import Tools
 from orchestrator.planning import compatibility
@@ -56,7 +56,7 @@ class Option:
         )
 
 
-def tools_of(toolchain: Toolchain, env: Env, uses_torch: bool) -> Tools:
+def tools_of(toolchain: Toolchain, env: EnvFacts, uses_torch: bool) -> Tools:
     toolkit = toolchain.toolkit
     standard = compatibility.cxx_standard(env.torch.version if env.torch and uses_torch else None)
     return Tools(
@@ -82,7 +82,9 @@ def folders_holding(libraries: Iterable[str], folders: list[str]) -> dict[str, s
 class Selection:
     """The toolchains that may meet one set of needs."""
 
-    def __init__(self, probes: Probes, site: Site, request: Request, env: Env, needs: rules.Needs) -> None:
+    def __init__(
+        self, probes: Probes, site: Site, request: Request, env: EnvFacts, needs: rules.Needs
+    ) -> None:
         self._probes = probes
         self._site = site
         self._request = request

@@ -17,9 +17,10 @@ from packaging.utils import canonicalize_name
 
 from orchestrator.cache import Cache
 from orchestrator.config.site import Network
+from orchestrator.env import Env
 from orchestrator.errors import HpcbuildError, InputError, UnreachableError
 from orchestrator.home import Home
-from orchestrator.model.facts import Env
+from orchestrator.model.facts import EnvFacts
 from orchestrator.payload.base import files, ownership, wheels
 from orchestrator.payload.base.failure import StepError
 from orchestrator.payload.records.pins import Pin, file_name_in
@@ -28,7 +29,7 @@ from orchestrator.planning.requirements import OLDEST_PIP
 from orchestrator.secrecy import public_document
 from orchestrator.sources.index import Index
 from orchestrator.sources.index_memory import IndexMemory, local_path
-from orchestrator.toolchains.pip import OWN_PIP, NoWheelError, run_pip
+from orchestrator.toolchains.pip import OWN_PIP, NoWheelError, Pip, run_pip
 
 _DAY = 86400
 
@@ -42,7 +43,7 @@ class Chosen(NamedTuple):
 class WheelIndex:
     home: Home
     network: Network
-    env: Env
+    env: EnvFacts
     offline: str | None = None
     """A folder of wheels to use instead of any index."""
     options: Sequence[str] = ()
@@ -54,10 +55,10 @@ class WheelIndex:
     _answers: dict[str, list[Chosen]] = field(default_factory=dict)
     _verified: set[Pin] = field(default_factory=set)
 
-    def pip(self) -> list[str]:
+    def pip(self) -> Pip:
         """Return a pip that runs under the env's Python, which in a uv venv has none."""
         if release(self.env.packages.get("pip", "0")) >= release(OLDEST_PIP):
-            return [self.env.python, "-m", "pip"]
+            return Pip(Env.of(self.env))
         folder = self.home.tools / "wheels" / self.env.abi / "pip"
         if not any(folder.glob("*.whl")):
             options = ["--python-version", short(self.env.version), "pip"]
@@ -65,7 +66,7 @@ class WheelIndex:
                 (wheel,) = self._download(OWN_PIP, options, Path(scratch))
                 keep(wheel, folder / wheel.name)
         os.utime(folder)  # Pruning takes the least recently used.
-        return [self.env.python, f"{max(folder.glob('*.whl'))}/pip"]
+        return Pip(Env.of(self.env), start=(f"{max(folder.glob('*.whl'))}/pip",))
 
     def resolve(
         self, requirements: Sequence[str], constraints: Sequence[str], provided: Mapping[str, str]
@@ -196,7 +197,7 @@ class WheelIndex:
         keep(wheel, self.place_of(pin))
         self._verified.add(pin)
 
-    def _download(self, pip: Sequence[str], wanted: Sequence[str], folder: Path) -> list[Path]:
+    def _download(self, pip: Pip, wanted: Sequence[str], folder: Path) -> list[Path]:
         words = ["download", "--no-deps", "--only-binary=:all:", *self.options, "-d", str(folder), *wanted]
         run_pip(pip, words, self.network, self.offline)
         return sorted(folder.glob("*.whl"))

@@ -8,7 +8,7 @@ from orchestrator.config.recipe import Recipe
 from orchestrator.config.request import Request
 from orchestrator.config.site import Site, Stack
 from orchestrator.errors import HpcbuildError
-from orchestrator.model.facts import Compiler, Env, Facts, Machine, StackFacts, Toolchain, Toolkit
+from orchestrator.model.facts import Compiler, EnvFacts, Facts, Machine, StackFacts, Toolchain, Toolkit
 from orchestrator.model.project import Project
 from orchestrator.model.source import Source
 from orchestrator.payload.base import files
@@ -61,7 +61,7 @@ class Lab:
         request = Request(what="".join(named[:1]), also=named[1:], arch="86", **options)
         paths = {name: str(self.folder / "env") for name in ("python", "prefix", "site_packages")}
         about = {"version": "3.11.2", "abi": "cp311", "is_private": True, "libstdcxx": "", "torch": None}
-        env = Env(**paths, **about, packages=self.installed)
+        env = EnvFacts(**paths, **about, packages=self.installed)
         store = self.folder / "store"
         facts = Facts(
             run="run", time=0, env=env, machine=Machine(cpu="x86_64", glibc="2.34"), store=str(store)

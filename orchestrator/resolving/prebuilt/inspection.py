@@ -15,8 +15,9 @@ from packaging import tags
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
+from orchestrator.env import Env
 from orchestrator.gpus import listed, runs_on
-from orchestrator.model.facts import Env, Gpu, Machine, Torch
+from orchestrator.model.facts import EnvFacts, Gpu, Machine, Torch
 from orchestrator.payload.base import fatbin, wheels
 from orchestrator.planning import compatibility
 from orchestrator.planning.compatibility import release, short
@@ -55,7 +56,7 @@ class Inspector:
 
     name: str
     version: str
-    env: Env
+    env: EnvFacts
     machine: Machine
     gpus: Sequence[Gpu]
     must_hold_gpu_code: bool
@@ -96,7 +97,7 @@ class Inspector:
         if cuda := re.search(r"cu\.?(\d\d)", label):
             _refuse_other_cuda(cuda[1], torch)
         abi = re.search("cxx11abi(true|false)", label)
-        if abi and (abi[1] == "true") != has_cxx11_abi(torch):
+        if abi and (abi[1] == "true") != has_cxx11_abi(self.env, torch):
             raise UnfitError("torch-abi-mismatch", "is for a torch with the other C++ ABI")
         return True
 
@@ -170,9 +171,8 @@ class Inspector:
             return False
         if torch is None:
             raise UnfitError("torch-missing", "needs torch, which the env lacks")
-        libraries = [
-            path for name in ("c10", "torch") for path in Path(torch.folder).glob(f"lib/lib{name}*.so")
-        ]
+        env = Env.of(self.env)
+        libraries = [*env.glob(torch.folder, "lib/libc10*.so"), *env.glob(torch.folder, "lib/libtorch*.so")]
         if missing := binaries.not_defined_in(libraries, of_torch):
             reason = f"was built for another torch or C++ ABI: torch {torch.version} lacks {min(missing)}"
             raise UnfitError("torch-abi-mismatch", reason)
@@ -185,7 +185,8 @@ class Inspector:
         env = self.env
         folders = [Path(env.prefix, "lib")]
         if env.torch and uses_torch:
-            folders += [Path(env.torch.folder, "lib"), *Path(env.torch.folder).parent.glob("nvidia/*/lib")]
+            torch = Path(env.torch.folder)
+            folders += [torch / "lib", *Env.of(env).glob(torch.parent, "nvidia/*/lib")]
         present = {"libcuda.so.1", *binaries.system_libraries(), *(each.path.name for each in found)}
         for binary in found:
             origin = str(Path(env.site_packages, binary.path.parent.relative_to(folder)))
@@ -218,9 +219,8 @@ class Inspector:
             raise UnfitError("built-for-other-gpu", reason)
 
 
-def has_cxx11_abi(torch: Torch) -> bool:
-    core = Path(torch.folder, "lib/libc10.so")
-    return core.exists() and b"__cxx11" in core.read_bytes()
+def has_cxx11_abi(env: EnvFacts, torch: Torch) -> bool:
+    return b"__cxx11" in Env.of(env).read(f"{torch.folder}/lib/libc10.so")
 
 
 def _refuse_other_cuda(major: str, torch: Torch) -> None:

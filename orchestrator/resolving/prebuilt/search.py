@@ -150,7 +150,7 @@ class Search:
                 torch_digits=short(env.torch.version).replace(".", ""),
                 cuda=short(env.torch.cuda).replace(".", ""),
                 cuda_major=str(release(env.torch.cuda)[0]),
-                cxx11abi=str(has_cxx11_abi(env.torch)).upper(),
+                cxx11abi=str(has_cxx11_abi(env, env.torch)).upper(),
             )
         for template in (*self._site.wheel_indexes, *self._guess.recipe.wheel_indexes):
             note_variables_in(template)
