@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import shutil
@@ -13,6 +14,7 @@ from typing import Literal
 from packaging.utils import canonicalize_name
 
 from orchestrator import process
+from orchestrator.cache import stamp
 from orchestrator.config.document import Document, read_document
 from orchestrator.config.limits import read_limits, refuse_options_past_limits
 from orchestrator.config.recipe import Recipe
@@ -200,8 +202,17 @@ def recipe_for(home: Home, package: str) -> Recipe | None:
     for name in known:
         if canonicalize_name(name) == wanted:
             return find_recipe(home, name)
-    recipes = (find_recipe(home, name) for name in known)
-    return next((recipe for recipe in recipes if canonicalize_name(recipe.package) == wanted), None)
+    stamps = repr([(str(file), stamp(file)) for file in _files(home, "recipes")])
+    for name in known:
+        if _package_of(home, name, stamps) == wanted:
+            return find_recipe(home, name)
+    return None
+
+
+@functools.lru_cache(maxsize=1024)
+def _package_of(home: Home, recipe: str, stamps: str) -> str:
+    """Every line of an install file asks this of every recipe, so it is kept while the files' `stamps` stay."""
+    return canonicalize_name(find_recipe(home, recipe).package)
 
 
 def read_manifest(file: Path) -> Manifest:
