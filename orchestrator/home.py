@@ -81,7 +81,7 @@ class Home:
 
     @property
     def from_locks(self) -> Path:
-        """The recipes and patches of the locks that were replayed."""
+        """The recipes, patches and fixes of the locks that were replayed."""
         return self.state / "from-locks"
 
     @property

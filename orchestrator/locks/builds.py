@@ -8,10 +8,11 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from orchestrator.config.fixes import FixEntry
+from orchestrator.config.fixes import FixEntry, known_fixes
 from orchestrator.config.lock import LockedBuild, LockedPatch, LockedRecipe, LockedTool
 from orchestrator.config.recipe import Recipe
 from orchestrator.config.request import Request
+from orchestrator.home import Home
 from orchestrator.model.facts import EnvFacts
 from orchestrator.model.graph import FromSource, Prebuilt
 from orchestrator.payload.base import files, typed_json
@@ -128,13 +129,25 @@ def _exported_inputs(entry: Entry, declared: Collection[str]) -> list[str]:
     )
 
 
+def keep_fixes(home: Home, fixes: Collection[Fix]) -> None:
+    """Keep a lock's fixes, so that the env that it makes can be locked in its turn."""
+    for fix in fixes:
+        typed_json.write(home.from_locks / "fixes" / f"{fix.digest}.json", fix)
+
+
+def fixes_by_digest(home: Home) -> dict[str, Fix]:
+    """Return the fixes that this user's builds can have had."""
+    kept = [typed_json.read_if_sound(path, Fix) for path in home.from_locks.glob("fixes/*.json")]
+    return {fix.digest: fix for fix in [*kept, *known_fixes(home)] if fix}
+
+
 def _applied_fixes(entry: Entry, known: Mapping[str, Fix], gaps: list[str]) -> dict[str, FixEntry]:
     fixes = {}
     for name, digest in entry.record.fixes.items():
-        if name not in known or known[name].digest != digest:
+        if digest not in known:
             gaps.append(f"the fix {name} has changed or gone since the build")
             continue
-        values = typed_json.dump(known[name])
+        values = typed_json.dump(known[digest])
         del values["name"]
         fixes[name] = FixEntry.model_validate(public_document(values))
     return fixes

@@ -19,7 +19,7 @@ from orchestrator.config.lock import LockedBuild
 from orchestrator.config.request import Request
 from orchestrator.errors import HpcbuildError
 from orchestrator.home import Home
-from orchestrator.locks import contents, selecting, sources
+from orchestrator.locks import builds, contents, selecting, sources
 from orchestrator.locks.fetching import LockedFiles
 from orchestrator.locks.selecting import Selected, with_variables
 from orchestrator.model.findings import Finding, error, has_error, mended, warning
@@ -73,6 +73,8 @@ class _Replay:
 
     def run(self, findings: list[Finding]) -> Resolved:
         fixes = self._fixes()
+        if self._world.may_download:
+            builds.keep_fixes(self._home, fixes)
         world = replace(
             self._world,
             find_prebuilt=self._find_prebuilt,

@@ -16,7 +16,6 @@ from packaging.utils import canonicalize_name
 from pydantic import TypeAdapter
 
 from orchestrator.cache import Cache
-from orchestrator.config.fixes import known_fixes
 from orchestrator.config.lock import Gap, LockedBuild, LockedTorch, LockTable, PackageTable
 from orchestrator.config.request import Request
 from orchestrator.config.site import Network
@@ -170,7 +169,7 @@ class _Locker:
         self._home = home
         self._env = env
         self._folder = folder
-        self._fixes = {fix.name: fix for fix in known_fixes(home)}
+        self._fixes = builds.fixes_by_digest(home)
         self._finder = Finder(network, index_options, Cache(home.cache))
 
     def lock(self, name: str, metadata: Path, record: InstallRecord | None) -> LockedPackage:
