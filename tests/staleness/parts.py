@@ -19,10 +19,10 @@ _C = """\
 #if __has_include("optional.h")
 #include "optional.h"
 #else
-#define OPTIONAL 0
+#define OPTIONAL 9
 #endif
 #ifndef FLAG
-#define FLAG 0
+#define FLAG 9
 #endif
 #define QUOTED(x) #x
 #define TEXT(x) QUOTED(x)
