@@ -1,6 +1,7 @@
 """`hpcbuild store list|export|prune`."""
 
 import time
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Optional
 
 import typer
@@ -41,7 +42,7 @@ def _checked_on(entry: "Entry") -> list[str]:
 def _described(entry: "Entry") -> dict[str, object]:
     from orchestrator.store.entries import last_used, size_of
 
-    recorded = {name: value for name, value in vars(entry.record).items() if name != "sizes"}
+    recorded = {name: value for name, value in asdict(entry.record).items() if name != "sizes"}
     return {
         **recorded,
         "folder": str(entry.folder),

@@ -110,3 +110,5 @@ def test_a_new_release_of_a_build_requirement_is_built_with(user, index):  # noq
     wheel(index, "gen", 2, {"gen.py": "VALUE = 2"})
     assert "the build tool gen changed" in user.run("submit", package).stdout
     assert user.python("import package; print(package.BUILT_WITH)") == "2"
+    used = {tool["version"] for entry in user.json("store", "list")["entries"] for tool in entry["tools"]}
+    assert used == {"1", "2"}

@@ -50,7 +50,9 @@ def test_the_index_gives_the_release_that_pip_would_choose(index, fetch, checkou
         assert fetch(what).revision == version
     index.requests.clear()
     assert (checkout(fetch("tinykernel==1.2")) / "kernel.cu").is_file()
-    assert index.requests == []
+    assert index.requests == [
+        "/simple/tinykernel/"
+    ]  # It could have replaced the file, whose hash says it has not.
 
 
 @pytest.mark.parametrize(
