@@ -93,10 +93,9 @@ def main():
         for header in bench.torch_python.parents[1].glob("lib/*/*/torch/include/**/*.h"):
             header.read_bytes()
 
-        tree = standin.create(bench.folder / "upstream").work
-        request = ["--source", tree, "--arch", ARCH, *CHECK, "--env"]
-        bench.submit(*request, bench.new_env("stand-in-first"))  # This also warms the compilers.
-        harmless_changes(bench, "stand-in", request, tree)
+        stand_in = standin.create(bench.folder / "upstream").work
+        of_stand_in = ["--source", stand_in, "--arch", ARCH, *CHECK, "--env"]
+        bench.submit(*of_stand_in, bench.new_env("stand-in-first"))  # This also warms the compilers.
 
         tree, _ = unpacked_nerfacc(bench, "repository")
         commit(tree)
@@ -106,6 +105,8 @@ def main():
         harmless_changes(bench, "nerfacc", request, tree)
         if shutil.which("strace"):
             calls_of_a_hit(bench, request)
+        bench.start_afresh("home")
+        harmless_changes(bench, "stand-in", of_stand_in, stand_in)
 
 
 if __name__ == "__main__":
