@@ -23,8 +23,7 @@ def watching(bench, request, pairs):
             bench.start_afresh(f"home-{name}-{number}")
             command = [*wrapper, *HPCBUILD, "submit", *request, bench.new_env(f"{name}-{number}")]
             seconds[name].append(timed(*command, env=bench.variables, cwd=PROJECT)[0])
-    for name, times in seconds.items():
-        row(f"nerfacc, cold and {name}", *(f"{each:.1f} s" for each in times))
+            row(f"nerfacc, cold and {name}", f"{seconds[name][-1]:.1f} s")
     ratio = statistics.mean(seconds["watched"]) / statistics.mean(seconds["unwatched"])
     row("watching adds", f"{100 * (ratio - 1):.1f}%")
 
