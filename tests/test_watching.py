@@ -37,6 +37,10 @@ VALUE = "import ctypes, glob, p; print(ctypes.CDLL(glob.glob(p.__path__[0] + '/_
 UNLESS_DEFINED = "#ifndef {0}\n#define {0} 0\n#endif\n"
 
 
+def record_of(path):
+    return json.loads(path.read_text())
+
+
 class Package:
     """One C file. It is cheap to build, so each test can build it many times."""
 
@@ -343,12 +347,18 @@ def test_a_module_counts_by_its_source_wherever_its_byte_code_is_kept(user):
     user.write("sw/helper.py", "VALUE = 0\n")
     python = f"import sys; sys.path.append('{user.folder}/sw')\nimport helper\n"
     python += "macros.append(('V', str(helper.VALUE)))"
+    python += "\n__import__('ctypes').CDLL(None).open(b'/proc/cpuinfo', 0)"
     package = Package(user, python, "#include <stdio.h>", "V")
     user.variables["PYTHONPYCACHEPREFIX"] = f"{user.folder}/byte-code"
     package.submit()
     (record,) = user.home.glob("store/*/*/inputs.json")
-    files = json.loads(record.read_text())["files"]
+    files = record_of(record)["files"]
     assert {f"{user.folder}/sw/helper.py", "/usr/include/stdio.h"} <= set(files), "system folders count too"
     assert not [path for path in files if "byte-code" in path]
+    assert "/proc/cpuinfo" not in files and record_of(record)["native_cpu"] is None, "only a library read it"
     del user.variables["PYTHONPYCACHEPREFIX"]
     assert package.is_stored()
+
+    Package(user, "open('/proc/cpuinfo').close()").submit()
+    (tuned,) = set(user.home.glob("store/*/*/inputs.json")) - {record}
+    assert record_of(tuned)["native_cpu"]

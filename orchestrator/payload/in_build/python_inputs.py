@@ -19,6 +19,7 @@ from ..base import watcher_calls
 from ..records import events
 from ..records.events import Events, Module
 from ..records.extras import ANY_FOLDER
+from ..records.file_states import CPU_FILE
 from ..records.places import is_below
 from ..records.settings import Settings
 from ..records.variables import ALL
@@ -254,14 +255,18 @@ class PythonInputs:
             self._note(Events(distributions=[distribution_name]))
 
     def _on_audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event in ("os.listdir", "os.scandir") and not isinstance(arguments[0], int):
+            self._on_listing(arguments[0])
+        elif event == "open" and str(arguments[0]) == CPU_FILE and self._is_direct(self._asker()):
+            self._note(Events(compiled_for_this_cpu=True))
+
+    def _on_listing(self, place: Any) -> None:
         """Note the listings of the source and of site-packages that are no search for a module."""
-        if event not in ("os.listdir", "os.scandir") or isinstance(arguments[0], int):
-            return
         caller = self._caller(lambda frame: _top(_module_of(frame)) in _LISTERS)
         if caller is None or not _file_of(caller) or _is_standard(_file_of(caller)):
             return
-        folder = os.path.realpath(os.fsdecode(arguments[0] or "."))
-        wanted = _wanted_from_listing(sys._getframe(1), caller)
+        folder = os.path.realpath(os.fsdecode(place or "."))
+        wanted = _wanted_from_listing(sys._getframe(2), caller)
         if folder in self._settings.python_path:
             is_input = self._is_own(caller)
         elif _is_build_tool(caller):  # It lists the top of the source, whatever the package is.

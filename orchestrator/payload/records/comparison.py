@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from . import lookups, variables
 from .devices import not_covered
-from .file_states import Disk, FileStates
+from .file_states import CPU_FILE, Disk, FileStates
 from .inputs import Observed, Surroundings
 from .places import IMPORT, Places, is_below, with_parents
 
@@ -54,6 +54,7 @@ def apart_from_the_shell(observed: Observed, now: Surroundings) -> tuple[Observe
         observed,
         is_watched=True,
         escapes=[],
+        files={path: checksum for path, checksum in observed.files.items() if path != CPU_FILE},
         variables={},
         patterns=[],
         matching={},

@@ -74,8 +74,10 @@ def _apart_from_imports(states: FileStates, settings: Settings, listed: list[str
 
     def is_input(path: str) -> bool:
         folder = _import_folder_of(path, settings)
-        if folder is None or path in listed:
+        if path in listed:
             return True
+        if folder is None:  # A script's own folder is on Python's path.
+            return not (path.endswith("/bin") and path in states.listings)
         return path != folder and not path[len(folder) :].split("/")[1].endswith(_METADATA)
 
     return states.only(is_input)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Mapping, NoReturn
 
 from ..base import watcher_calls
-from ..records.file_states import FileStates
+from ..records.file_states import CPU_FILE, FileStates
 from ..records.lookups import LOADER_CACHE
 from ..records.variables import ALL
 from . import kernel, programs
@@ -276,6 +276,10 @@ class _Tracer:
             recorder.test(path)
         elif path.startswith("/proc/") and path.endswith("/environ") and not thread.is_importing:
             thread.scope.trace.variables.add(ALL)
+        elif path == CPU_FILE and (
+            program.name == "cmake" or program.states is thread.scope.trace.asked_by_python
+        ):
+            pass  # cmake and torch's libraries read it in every build. Python code that does so says it itself.
         elif path == LOADER_CACHE and not program.name.startswith("ldconfig"):
             pass  # Any package changes it. What it says of the libraries that were loaded is recorded later.
         else:
