@@ -1,9 +1,11 @@
 """Python 3.7, CUDA 11 and the GCC releases that go with them. No test reaches NVIDIA's conda channel."""
 
 import shutil
+import subprocess
 
 import pytest
 
+from orchestrator.env import PAYLOAD
 from orchestrator.model.facts import Toolkit
 from orchestrator.payload.base import fatbin
 from orchestrator.planning import compatibility
@@ -23,6 +25,22 @@ setup(name="package", ext_modules=[Extension("native", ["kernel.cu"])])
 def only_cuda_13(channel):
     """A site whose stack is this machine's toolkit. --stack keeps any modules out."""
     return f"stacks: {{name: new}}\nnetwork: {{cuda11_channel: '{channel}'}}"
+
+
+def read_by_python_37(path, work):
+    """Return the files that the watcher, run by conda's Python 3.7, sees a build's Python read."""
+    build = f"import os; os.access('/proc/hpcbuild/python', os.F_OK); open({path!r})"
+    watcher = (
+        f"import os, sys; sys.path.append({str(PAYLOAD.parent)!r}); from payload.watch import tracer\n"
+        f"_, trace = tracer.run([sys.executable, '-S', '-c', {build!r}], os.environ, {str(work)!r}, {{}})\n"
+        "print(*trace.asked_by_python.files)"
+    )
+    python = stacks.python("3.7") / "bin/python"
+    return subprocess.check_output([python, "-B", "-c", watcher], text=True).split()
+
+
+def test_the_watcher_runs_under_python_37(tmp_path):
+    assert read_by_python_37("/usr/include/stdio.h", tmp_path) == ["/usr/include/stdio.h"]
 
 
 def test_a_python_37_env_builds_and_rebuilds_when_a_variable_changes(user):

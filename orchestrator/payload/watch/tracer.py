@@ -272,7 +272,7 @@ class _Tracer:
         recorder = self._recorder(thread, program.states)
         if flags & (os.O_CREAT | os.O_TRUNC):
             recorder.write(path, replaces=bool(flags & os.O_TRUNC))
-        elif flags & os.O_PATH:
+        elif flags & kernel.O_PATH:
             recorder.test(path)
         elif path.startswith("/proc/") and path.endswith("/environ") and not thread.is_importing:
             thread.scope.trace.variables.add(ALL)
