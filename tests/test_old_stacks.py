@@ -43,6 +43,10 @@ def test_the_watcher_runs_under_python_37(tmp_path):
     assert read_by_python_37("/usr/include/stdio.h", tmp_path) == ["/usr/include/stdio.h"]
 
 
+def test_the_cpu_counts_under_python_37_which_cannot_say_who_read_it(tmp_path):
+    assert read_by_python_37("/proc/cpuinfo", tmp_path) == ["/proc/cpuinfo"]
+
+
 def test_a_python_37_env_builds_and_rebuilds_when_a_variable_changes(user):
     user.env = user.new_env("old", torch=stacks.python("3.7"))
     folder = shutil.copytree(PROJECT / "tests/packages/tinykernel", user.folder / "package")

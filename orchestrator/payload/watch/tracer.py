@@ -270,15 +270,14 @@ class _Tracer:
     def _on_open(self, thread: _Thread, path: str, flags: int) -> None:
         program = thread.program
         recorder = self._recorder(thread, program.states)
+        has_audit_hooks = sys.version_info >= (3, 8) and program.states is thread.scope.trace.asked_by_python
         if flags & (os.O_CREAT | os.O_TRUNC):
             recorder.write(path, replaces=bool(flags & os.O_TRUNC))
         elif flags & kernel.O_PATH:
             recorder.test(path)
         elif path.startswith("/proc/") and path.endswith("/environ") and not thread.is_importing:
             thread.scope.trace.variables.add(ALL)
-        elif path == CPU_FILE and (
-            program.name == "cmake" or program.states is thread.scope.trace.asked_by_python
-        ):
+        elif path == CPU_FILE and (program.name == "cmake" or has_audit_hooks):
             pass  # cmake and torch's libraries read it in every build. Python code that does so says it itself.
         elif path == LOADER_CACHE and not program.name.startswith("ldconfig"):
             pass  # Any package changes it. What it says of the libraries that were loaded is recorded later.
