@@ -67,7 +67,17 @@ def test_what_a_help_desk_needs_stays():
     assert Redactor(settings).text(text) == text
 
 
-def test_only_an_earlier_report_is_overwritten(tmp_path):
+def test_an_edited_report_is_kept(tmp_path):
+    file, text = tmp_path / "ticket.txt", "hpcbuild report of run a\n"
+    for _ in range(2):
+        deliver(Output(), "a", text, str(file))
+    assert list(tmp_path.iterdir()) == [file]
+    file.write_text(text + "my notes")
+    deliver(Output(), "a", text, str(file))
+    assert sorted(each.read_text() for each in tmp_path.iterdir()) == [text, text + "my notes"]
+
+
+def test_only_an_earlier_report_gives_way(tmp_path):
     file = tmp_path / "notes.txt"
     for run in ("a", "b"):
         deliver(Output(), run, f"hpcbuild report of run {run}", str(file))

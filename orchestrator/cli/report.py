@@ -38,8 +38,8 @@ def report(
 
 
 def deliver(output: Output, run: str, text: str, file: Optional[str]) -> None:
-    """Write or print a report. Only an earlier report is ever overwritten."""
-    from orchestrator.payload.base import files
+    """Write or print a report. An earlier one may have the user's notes, so it is renamed and kept."""
+    from orchestrator.payload.base import files, ownership
 
     if file == "-":
         if not output.as_json:
@@ -50,6 +50,10 @@ def deliver(output: Output, run: str, text: str, file: Optional[str]) -> None:
         path /= f"hpcbuild-{Path(run).name}.txt"
     if path.exists() and not _is_a_report(path):
         raise InputError(f"{path} exists, and is not a report", fix="Name another file with --output.")
+    if path.exists() and path.read_bytes() != text.encode(errors="replace"):
+        earlier = path.with_name(f"{path.name}.kept-{ownership.unique_date()}")
+        files.rename(path, earlier)
+        output.field("kept", f"the earlier report is now {earlier}")
     files.write_text(path, text)
     output.field("report", f"{path}\nRead it over, and send it to your help desk.")
     return output.document({"run": run, "file": str(path), "text": text})
