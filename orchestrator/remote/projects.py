@@ -39,10 +39,10 @@ def named_paths(home: Home, line: CommandLine, say: Callable[[str], None]) -> li
         "skip": line.values("--skip"),
     }
     request = with_absolute_paths(Request.model_validate(values))
-    may_fetch = line.command != "doctor" and not line.has_flag("--dry-run")
+    only_plans = line.command == "doctor" or line.has_flag("--dry-run") or line.has_flag("--scripts")
     listing = Listing()
     try:
-        Gathering(request, find_site(home, "local").network, may_fetch, say, listing).gather()
+        Gathering(request, find_site(home, "local").network, not only_plans, say, listing).gather()
     except HpcbuildError as failure:
         # A path in a file may be the cluster's, and the cluster may reach what this machine cannot.
         if failure.cause not in ("source-not-found", "no-network"):
