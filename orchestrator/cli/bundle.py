@@ -7,7 +7,7 @@ from typing import Annotated, Optional
 import typer
 
 from orchestrator.cli import options
-from orchestrator.cli.output import Output, warn
+from orchestrator.cli.output import Output, refuse_to_replace, warn
 from orchestrator.errors import InputError
 
 
@@ -56,8 +56,7 @@ def bundle(
         raise InputError(
             f"--cpu: '{cpu}' is not a CPU that CUDA runs on", fix="Write x86_64, aarch64 or ppc64le."
         )
-    if file.exists():
-        raise InputError(f"{file} exists already", fix="Name another file, or remove that one.")
+    refuse_to_replace(file)
     home, output = Home.from_environment(), Output(as_json)
     home.keep_private()
     named = [text for text in (what, *(more or ())) if text is not None]
@@ -83,6 +82,9 @@ def bundle(
     # The cluster does not have this machine's folders, so the bundle takes the place of one.
     is_local = names_a_file(what) and not what.endswith(SUFFIXES)
     words = [f"./{file.name}"] if is_local else [what, "--source", f"./{file.name}"]
-    words += ["--recipe", recipe] if recipe else []
-    output.field("use", shlex.join(["hpcbuild", "submit", *words, *["--no-cmake"] * no_cmake]))
+    if recipe:
+        words += ["--recipe", recipe]
+    if no_cmake:
+        words.append("--no-cmake")
+    output.field("use", shlex.join(["hpcbuild", "submit", *words]))
     output.document({"bundle": str(file), "source": made.identity, "wheels": wheels})

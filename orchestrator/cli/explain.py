@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -39,11 +40,11 @@ def explain(
         explanation = explain_files([Path(log)])
     elif page := cause_page(log):
         output.line(page)
-        return output.document(explain_cause(log).to_json())
+        return output.document(asdict(explain_cause(log)))
     else:
         explanation = explain_run(_status_of(log))
     if as_json:
-        return output.document(explanation.to_json())
+        return output.document(asdict(explanation))
     return show_explanation(output, explanation)
 
 
@@ -62,8 +63,6 @@ def _status_of(prefix: str) -> "Status":
 
 def explain_run(status: "Status") -> "Explanation":
     """Return why a run has failed, or what its log shows so far."""
-    from dataclasses import replace
-
     from orchestrator.diagnosis.explain import Explanation, explain_cause, explain_files
     from orchestrator.runs.lifecycle import outcome_of
 

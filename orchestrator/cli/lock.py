@@ -2,14 +2,13 @@
 
 import json
 import os
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Optional
 
 import typer
 
 from orchestrator.cli import options
-from orchestrator.cli.output import Output, warn
+from orchestrator.cli.output import Output, command, warn
 from orchestrator.errors import InputError
 
 if TYPE_CHECKING:
@@ -73,7 +72,7 @@ def deliver(output: Output, document: dict[str, Any], file: str, host: Optional[
     from packaging.pylock import is_valid_pylock_path
 
     from orchestrator.payload.base import files
-    from orchestrator.text import counted
+    from orchestrator.text import counted, first_few
 
     if file == "-":
         # The text is public already, and scrubbing it again would misread TOML's escapes.
@@ -90,12 +89,9 @@ def deliver(output: Output, document: dict[str, Any], file: str, host: Optional[
         verdict = "is left out" if gap["left_out"] else "is not reproducible"
         output.field("warning", f"{gap['package']} {gap['version']} {verdict}: {gap['reason']}")
     if local := document["on_this_machine"]:
-        more = f" and {len(local) - _MOST_NAMES_SHOWN} more" if local[_MOST_NAMES_SHOWN:] else ""
-        names = ", ".join(local[:_MOST_NAMES_SHOWN]) + more
+        names = first_few(local, _MOST_NAMES_SHOWN)
         output.field("note", f"the addresses of {names} are paths, which another cluster may not have")
     if not is_valid_pylock_path(Path(file)):
         output.field("note", "pip and uv read it only as pylock.toml or pylock.NAME.toml")
-    output.field(
-        "replay", shlex.join(["hpcbuild", *(["--host", host] if host else []), "submit", "-r", file])
-    )
+    output.field("replay", command("submit", "-r", file, host=host))
     output.document({**{key: value for key, value in document.items() if key != "text"}, "file": file})

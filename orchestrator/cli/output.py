@@ -7,8 +7,10 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, TextIO
 
+from orchestrator.errors import InputError
 from orchestrator.secrecy import public_text
 from orchestrator.text import printable
 
@@ -54,6 +56,11 @@ def _scrubbed(value: Any) -> Any:
     return public_text(value) if isinstance(value, str) else value
 
 
+def refuse_to_replace(file: str | Path) -> None:
+    if os.path.lexists(file):
+        raise InputError(f"{file} exists already", fix="Name another file, or remove that one.")
+
+
 def tell_relay(**facts: object) -> bool:
     """Pass facts to the hpcbuild that runs this one over SSH. False if there is none."""
     mark = os.environ.get("HPCBUILD_RELAY_MARK")
@@ -62,9 +69,9 @@ def tell_relay(**facts: object) -> bool:
     return bool(mark)
 
 
-def command(*words: str) -> str:
+def command(*words: str, host: str | None = None) -> str:
     """A hpcbuild command for the user to paste where they typed this one, which may be their laptop."""
-    host = os.environ.get("HPCBUILD_RELAY_HOST")
+    host = host or os.environ.get("HPCBUILD_RELAY_HOST")
     return shlex.join(["hpcbuild", *(["--host", host] if host else []), *words])
 
 

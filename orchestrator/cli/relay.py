@@ -15,9 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.cli import lock
-from orchestrator.cli.output import Output, warn
+from orchestrator.cli.output import Output, command, refuse_to_replace, warn
 from orchestrator.cli.report import deliver
-from orchestrator.errors import InputError
 from orchestrator.home import Home
 from orchestrator.payload.base import files
 from orchestrator.remote import bundling, connecting, inputs
@@ -34,8 +33,8 @@ def relay(host: str, arguments: list[str]) -> int:
     home.keep_private()
     # The site file is wanted here, where `--site FILE` and the config folder find it.
     site_file = line.value("--output") if line.command == "site init" else None
-    if site_file and os.path.lexists(site_file):
-        raise InputError(f"{site_file} exists already", fix="Name another file, or remove that one.")
+    if site_file:
+        refuse_to_replace(site_file)
     named: list[Path] = []
     if line.command == "setup" or line.of_role("project") or line.of_role("requirements"):
         line, named = _with_project(home, line)
@@ -85,14 +84,10 @@ def _run(
     return node.run(inputs.remote_words(home, line, spool, named), environment, _show, outlast_link=True)
 
 
-def _way_back(host: str, outcome: Transcript) -> str:
-    run = [str(outcome.reports["run"]), "--wait"] if "run" in outcome.reports else []
-    return shlex.join(["hpcbuild", "--host", host, "status", *run])
-
-
 def _exit_status(host: str, outcome: Transcript) -> int:
     if outcome.status is None:
-        fix = f"Whatever had begun goes on without you. Come back with: {_way_back(host, outcome)}"
+        run = [str(outcome.reports["run"]), "--wait"] if "run" in outcome.reports else []
+        fix = f"Whatever had begun goes on without you. Come back with: {command('status', *run, host=host)}"
         raise SshError(host, "the link dropped", fix=fix)
     return outcome.status
 
@@ -140,7 +135,7 @@ def _write_site_file(host: str, node: LoginNode, file: Path, output: Output) -> 
     if status == 0:
         files.write_text(file.absolute(), document["text"])
         document["file"] = str(file)
-        trial = shlex.join(["hpcbuild", "--host", host, "doctor", "--site", str(file)])
+        trial = command("doctor", "--site", str(file), host=host)
         output.line(f"Wrote {file} on this machine. Try it: {trial}")
     output.document(document)
     return status

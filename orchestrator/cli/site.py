@@ -7,7 +7,7 @@ import typer
 
 from orchestrator.cli import completion
 from orchestrator.cli.options import JsonOption
-from orchestrator.cli.output import Output, warn
+from orchestrator.cli.output import Output, refuse_to_replace, warn
 from orchestrator.errors import InputError
 
 app = typer.Typer(help="List, show, check or write site files.", no_args_is_help=True)
@@ -93,8 +93,8 @@ def init(
     from orchestrator.rendering import render
     from orchestrator.units import slurm_time
 
-    if file and file.exists():
-        raise InputError(f"{file} exists already", fix="Name another file, or remove that one.")
+    if file:
+        refuse_to_replace(file)
     home, output = Home.from_environment(), Output(as_json)
     text = render(home, "site.yaml.j2", slurm_time=slurm_time, **survey(home))
     if file:

@@ -55,8 +55,6 @@ def _described(entry: "Entry") -> dict[str, object]:
 @app.command("list")
 def list_entries(site: SiteOption = None, as_json: JsonOption = False) -> None:
     """List the built wheels, and the disk and the number of files that hpcbuild uses."""
-    from dataclasses import asdict
-
     from orchestrator.inventory.disk import usage_by_kind
     from orchestrator.store.entries import last_used, size_of
     from orchestrator.units import readable_bytes
@@ -148,10 +146,10 @@ def prune(
     from orchestrator.units import parse_size, readable_bytes
 
     output, (home, chosen, store) = Output(as_json), _open(site)
+    limit = chosen.storage.store_size
     try:
-        limit = (
-            chosen.storage.store_size if max_size is None else 0 if max_size == "0" else parse_size(max_size)
-        )
+        if max_size is not None:
+            limit = 0 if max_size == "0" else parse_size(max_size)
     except ValueError as error:
         raise InputError(f"--max-size: {error}") from None
     builds, downloads = pruning.prune(home, store, limit << 20, dry_run)

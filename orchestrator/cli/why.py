@@ -35,9 +35,7 @@ def why(
     if package is None and (recipe := recipe_for(Home.from_environment(), name)):
         package = packages.get(canonicalize_name(recipe.package))
     if package is None:
-        fix = did_you_mean(name, packages)
-        if not fix.startswith("Did"):
-            fix = f"See what it has with: {command('list', '--env', facts.prefix)}"
+        fix = did_you_mean(name, packages, f"See what it has with: {command('list', '--env', facts.prefix)}")
         raise InputError(f"{facts.prefix} has no package {name}", fix=fix)
 
     askers = Askers(facts, packages).of(package.name)

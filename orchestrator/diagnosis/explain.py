@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from orchestrator.diagnosis.catalogue import catalogue
 from orchestrator.diagnosis.facts import fill
@@ -26,9 +26,6 @@ class Explanation:
     summary: str
     evidence: tuple[Evidence, ...]
     fix: str
-
-    def to_json(self) -> dict[str, Any]:
-        return {**asdict(self), "evidence": [asdict(evidence) for evidence in self.evidence]}
 
 
 def explain_stream(stream: BinaryIO, name: str = "") -> Explanation:

@@ -31,8 +31,8 @@ def read_environment(file: Path, listing: Listing, reader: RequirementsReader) -
         return value or []
 
     if "dependencies" not in values:
-        near = did_you_mean("dependencies", values)
-        fix = "List the packages under `dependencies:`." + (" Check its spelling." if "Did" in near else "")
+        near = did_you_mean("dependencies", values, otherwise="")
+        fix = "List the packages under `dependencies:`." + (" Check its spelling." if near else "")
         raise InputError(f"{shown(file)}:1: this is no conda environment file", fix=fix)
     channels = list_at(values.get("channels"), "channels")
     listing.channels += [name for name in channels if isinstance(name, str) and name != "nodefaults"]

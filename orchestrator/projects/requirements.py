@@ -37,8 +37,7 @@ def read_text(file: Path, named_at: str = "") -> str:
     start = f"{named_at}: " if named_at else ""
     if not os.path.isfile(file):
         near = [path.name for path in file.parent.glob("*.*")] if os.path.isdir(file.parent) else []
-        hint = did_you_mean(file.name, near)
-        fix = hint if hint.startswith("Did") else "Check the path."
+        fix = did_you_mean(file.name, near, otherwise="Check the path.")
         if os.path.isdir(file):
             fix = "It is a folder. Name a file in it, or use `hpcbuild setup FOLDER`."
         raise InputError(f"{start}there is no file {shown(file)}", fix=fix, cause="source-not-found")

@@ -72,21 +72,26 @@ class Sync:
         try:
             if request.has_install_files:
                 yield from self._consider_project(tracked, memory, request)
-                return
-            changes = changes_of(self._probes, tracked)
-            if changes.reasons and changes.lacking_variables:
-                name = changes.lacking_variables[0]
-                message = f"{changes.reasons[0]}, but its build read {name}, which this shell does not have as it was"
-                raise HpcbuildError(
-                    message, fix=f"Submit it once with --set {name}=VALUE.", cause="variable-needed"
-                )
-            if changes.reasons:
-                with prepare(self._probes, request, not settings.dry_run, tracked.reasons) as prepared:
-                    yield from self._rebuild(tracked, memory, prepared, changes)
+            else:
+                yield from self._consider_package(tracked, memory, request)
             if not settings.dry_run:
                 keep(self._home, f"{tracked.id}-refused", Memory())
         except HpcbuildError as failure:
             yield from self._refused(tracked, memory, failure)
+
+    def _consider_package(self, tracked: Tracked, memory: Memory, request: Request) -> Iterator[Event]:
+        changes = changes_of(self._probes, tracked)
+        if not changes.reasons:
+            return
+        if changes.lacking_variables:
+            name = changes.lacking_variables[0]
+            raise HpcbuildError(
+                f"{changes.reasons[0]}, but its build read {name}, which this shell does not have as it was",
+                fix=f"Submit it once with --set {name}=VALUE.",
+                cause="variable-needed",
+            )
+        with prepare(self._probes, request, not self._settings.dry_run, tracked.reasons) as prepared:
+            yield from self._rebuild(tracked, memory, prepared, changes)
 
     def _consider_project(self, tracked: Tracked, memory: Memory, request: Request) -> Iterator[Event]:
         """Install files can change, so their plan is made again and held against the env."""
@@ -95,8 +100,6 @@ class Sync:
             changes = changes_in_plan(prepared.plan)
             if changes.reasons or prepared.errors:
                 yield from self._rebuild(tracked, memory, prepared, changes)
-        if not self._settings.dry_run:
-            keep(self._home, f"{tracked.id}-refused", Memory())
 
     def _rebuild(
         self, tracked: Tracked, memory: Memory, prepared: Prepared, changes: Changes

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import email
 import sys
-import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
 from orchestrator import process
+from orchestrator.payload.base.wheels import metadata
 
 _OLD_TAGS = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
@@ -27,9 +26,8 @@ def download(requirements: Iterable[str], python: Mapping[str, str], folder: Pat
             return done
         # pip judges markers by this machine, and so may leave out what only the cluster needs.
         wheels = list(folder.glob("*.whl"))
-        needed = applicable(
-            (text for wheel in wheels for text in _requirements_of(wheel) if ";" in text), python
-        )
+        required = [text for wheel in wheels for text in metadata(wheel).get_all("Requires-Dist", [])]
+        needed = applicable((text for text in required if ";" in text), python)
         if needed <= wanted:
             return done
         wanted |= needed
@@ -62,9 +60,3 @@ def applicable(requirements: Iterable[str], python: Mapping[str, str]) -> set[st
             requirement.marker = None
             kept.add(str(requirement))
     return kept
-
-
-def _requirements_of(wheel: Path) -> list[str]:
-    with zipfile.ZipFile(wheel) as archive:
-        name = next(n for n in archive.namelist() if n.endswith(".dist-info/METADATA") and n.count("/") == 1)
-        return email.message_from_bytes(archive.read(name)).get_all("Requires-Dist", [])

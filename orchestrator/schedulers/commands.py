@@ -39,9 +39,8 @@ def my_name() -> str:
     return pwd.getpwuid(os.getuid()).pw_name  # $USER may be inherited from somebody else.
 
 
-def unreachable(answer: process.Result) -> UnreachableError:
-    return UnreachableError(
-        f"Slurm does not answer: {answer.complaint(1)}",
-        fix="Nothing is lost. Try again later with `hpcbuild status`.",
-        cause="slurm-unreachable",
-    )
+def unreachable(
+    answer: process.Result, fix: str = "Nothing is lost. Try again later with `hpcbuild status`."
+) -> UnreachableError:
+    message = f"Slurm does not answer: {answer.complaint(1)}"
+    return UnreachableError(message, fix=fix, cause="slurm-unreachable")

@@ -6,7 +6,7 @@ import os
 import re
 
 from orchestrator import process
-from orchestrator.errors import InputError, UnreachableError
+from orchestrator.errors import InputError
 from orchestrator.gpus import ARCHITECTURES, find_model
 from orchestrator.model.facts import Gpu, Partition
 from orchestrator.schedulers import commands, nodes
@@ -23,11 +23,8 @@ def probe_partitions(cluster: str = "", with_hidden: bool = False) -> dict[str, 
             fix="Correct --clusters in the site file. `sacctmgr list clusters` lists them.",
         )
     if not answer.ok:
-        raise UnreachableError(
-            f"Slurm does not answer: {answer.complaint(1)}",
-            fix="Run this on a login node, or add --host. If Slurm is down, try again later.",
-            cause="slurm-unreachable",
-        )
+        fix = "Run this on a login node, or add --host. If Slurm is down, try again later."
+        raise commands.unreachable(answer, fix)
     return parse_partitions(answer.stdout)
 
 

@@ -102,7 +102,7 @@ def _ask(
     """Run the command. A URL that may hold a token goes in a variable, since all users can read command lines."""
     if public_text(url) == url:
         return run_git(*command, url, *refspecs, env=env, timeout=timeout)
-    variables = _with_settings(env, [(f"remote.{_UNSEEN}.url", url)])
+    variables = with_settings(env, [(f"remote.{_UNSEEN}.url", url)])
     if not run_git("ls-remote", "--get-url", _UNSEEN, env=variables).stdout.startswith("http"):
         return run_git(*command, _UNSEEN, *refspecs, env=variables, timeout=timeout)
     # git would put the URL on the command line of its HTTP helper. This one is given only the remote's name.
@@ -110,7 +110,7 @@ def _ask(
         (f"alias.remote-{_UNSEEN}", f"!git remote-http {_UNSEEN} #"),
         (f"protocol.{_UNSEEN}.allow", "always"),
     ]
-    variables = _with_settings(variables, helper)
+    variables = with_settings(variables, helper)
     if "GIT_ALLOW_PROTOCOL" in variables:
         variables["GIT_ALLOW_PROTOCOL"] += f":{_UNSEEN}"  # The helper still holds the URL against the list.
     return run_git(*command, f"{_UNSEEN}::origin", *refspecs, env=variables, timeout=timeout)
@@ -142,12 +142,8 @@ def reach(url: str, network: Network, ask: Callable[[], process.Result]) -> str:
     return net.retrying(attempt)
 
 
-def environment_with(network: Network, settings: Sequence[tuple[str, str]]) -> dict[str, str]:
+def with_settings(env: Mapping[str, str], settings: Sequence[tuple[str, str]]) -> dict[str, str]:
     """Return variables that give git these settings. They may hold a login, which a command line would show."""
-    return _with_settings(net.environment(network), settings)
-
-
-def _with_settings(env: Mapping[str, str], settings: Sequence[tuple[str, str]]) -> dict[str, str]:
     variables = dict(env)
     quoted = ["'" + f"{key}={value}".replace("'", "'\\''") + "'" for key, value in settings]
     variables["GIT_CONFIG_PARAMETERS"] = " ".join(
@@ -159,6 +155,15 @@ def _with_settings(env: Mapping[str, str], settings: Sequence[tuple[str, str]]) 
 def settings_in(listing: str) -> dict[str, str]:
     """Parse the output of `git config -z --list`."""
     return dict(entry.partition("\n")[::2] for entry in listing.split("\0") if entry)
+
+
+def submodules_in(listing: str) -> Iterator[tuple[str, str, str]]:
+    """Yield the name, path and URL of each submodule that a .gitmodules, as `git config` lists it, has in use."""
+    settings = settings_in(listing)
+    for key, path in settings.items():
+        name = key.removeprefix("submodule.").removesuffix(".path")
+        if key.endswith(".path") and settings.get(f"submodule.{name}.update") != "none":
+            yield name, path, settings.get(f"submodule.{name}.url", "")
 
 
 def pinned_branch(commit: str) -> str:
@@ -365,16 +370,9 @@ class Mirror:
     def _declared(self, commit: str) -> Iterator[tuple[str, str, str, str]]:
         """The name, path, URL and pinned commit of each submodule."""
         listing = self._git("config", "-z", "--blob", f"{commit}:.gitmodules", "--list").stdout
-        settings = settings_in(listing)
-        for key, path in settings.items():
-            name = key.removeprefix("submodule.").removesuffix(".path")
-            url = settings.get(f"submodule.{name}.url")
-            link = (
-                self._git("ls-tree", commit, "--", path).stdout.split()
-                if key.endswith(".path") and url
-                else []
-            )
-            if url and link[:1] == ["160000"] and settings.get(f"submodule.{name}.update") != "none":
+        for name, path, url in submodules_in(listing):
+            link = self._git("ls-tree", commit, "--", path).stdout.split()
+            if url and link[:1] == ["160000"]:
                 yield name, path, url, link[2]
 
     def obtain_submodules(self, commit: str, checkout: Path | None = None) -> tuple[Submodule, ...]:

@@ -16,6 +16,7 @@ from orchestrator.payload.base import files
 from orchestrator.sources import snapshot
 from orchestrator.sources.file_kinds import is_code, is_secret
 from orchestrator.sources.git import run_git
+from orchestrator.text import first_few
 
 _BUILD_FILE = re.compile(
     r"setup\.(py|cfg)|pyproject\.toml|MANIFEST\.in|CMakeLists\.txt|Makefile|meson\.build|.*\.(cmake|mk)"
@@ -44,9 +45,7 @@ def without_ignored_files(tree: Path, root: Path, scratch: Path) -> Path:
             else:
                 kept.addfile(entry, whole.extractfile(entry) if entry.isfile() else None)
     if left_out:
-        shown = ", ".join(left_out[:_MOST_SHOWN])
-        if len(left_out) > _MOST_SHOWN:
-            shown += f" and {len(left_out) - _MOST_SHOWN} more"
+        shown = first_few(left_out, _MOST_SHOWN)
         message = f"git ignores {shown}, which the bundle leaves out. `git add -f FILE` brings one in."
         warnings.warn(message, InputWarning, stacklevel=1)
     return copy

@@ -9,7 +9,7 @@ import contextlib
 import functools
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -100,15 +100,12 @@ class Index:
 
     def files(self, name: str, version: Version) -> list[str]:
         """Return the URLs of one release's wheels and source distributions."""
-        from unearth.evaluator import Evaluator
-
-        evaluator, urls = Evaluator(name, ignore_compatibility=True, allow_yanked=True), []
+        links: list[Link] = []
         for page in self._pages(name):
-            for link in net.retrying(functools.partial(self._client.links, page)):
-                package = evaluator.evaluate_link(link)
-                if package and package.version and Version(package.version) == version:
-                    urls.append(_with_checksum(link))
-        return urls
+            links += net.retrying(functools.partial(self._client.links, page))
+        return [
+            _with_checksum(link) for its_version, link in _files_of(name, links) if its_version == version
+        ]
 
     def download_end(self, url: str, target: Path, size: int) -> None:
         """Download at least the last `size` bytes. `target` stays empty if the server refuses."""
@@ -131,21 +128,26 @@ def is_pinned(requirement: Requirement) -> bool:
     )
 
 
-def _releases(name: str, links: list[Link]) -> list[Release]:
-    """Return the source distributions of `name` among `links`, in their order."""
+def _files_of(name: str, links: list[Link]) -> Iterator[tuple[Version, Link]]:
+    """Yield the wheels and source distributions of `name` among `links`, for any platform."""
     from unearth.evaluator import Evaluator
 
     evaluator = Evaluator(name, ignore_compatibility=True, allow_yanked=True)
-    sources = []
-    wheels: dict[Version, list[str]] = {}
     for link in links:
         package = evaluator.evaluate_link(link)
-        if package is None or package.version is None:
-            continue
+        if package and package.version:
+            yield Version(package.version), link
+
+
+def _releases(name: str, links: list[Link]) -> list[Release]:
+    """Return the source distributions of `name` among `links`, in their order."""
+    sources = []
+    wheels: dict[Version, list[str]] = {}
+    for version, link in _files_of(name, links):
         if link.is_wheel:
-            wheels.setdefault(Version(package.version), []).append(link.filename)
+            wheels.setdefault(version, []).append(link.filename)
         else:
-            sources.append((Version(package.version), link))
+            sources.append((version, link))
     releases = []
     for version, link in sources:
         has_wheel = version in wheels

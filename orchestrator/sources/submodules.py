@@ -9,7 +9,7 @@ from typing import NamedTuple
 from orchestrator import process
 from orchestrator.config.site import Network
 from orchestrator.sources import git
-from orchestrator.sources.network import git_certificates
+from orchestrator.sources.network import environment, git_certificates
 from orchestrator.text import is_url
 
 
@@ -33,19 +33,14 @@ def missing(checkout: Path) -> list[Missing]:
     """Return the submodules whose folders are empty, also those inside submodules that are there."""
     if not (checkout / ".gitmodules").is_file():
         return []
-    declared = git.settings_in(git.run_git("config", "-z", "-f", checkout / ".gitmodules", "--list").stdout)
+    declared = git.run_git("config", "-z", "-f", checkout / ".gitmodules", "--list").stdout
     own = git.settings_in(git.run_git("-C", checkout, "config", "-z", "--local", "--list").stdout)
     found = []
-    for key, path in declared.items():
-        section = key.removesuffix(".path")
-        url = own.get(f"{section}.url") or declared.get(f"{section}.url")
-        if section == key or not url or declared.get(f"{section}.update") == "none":
-            continue
-        link, folder = (
-            git.run_git("-C", checkout, "ls-files", "-s", "--", path).stdout.split(),
-            checkout / path,
-        )
-        if link[:1] != ["160000"]:
+    for name, path, url in git.submodules_in(declared):
+        url = own.get(f"submodule.{name}.url") or url
+        folder = checkout / path
+        link = git.run_git("-C", checkout, "ls-files", "-s", "--", path).stdout.split()
+        if not url or link[:1] != ["160000"]:
             continue
         if (folder / ".git").exists():
             found += missing(folder)
@@ -59,7 +54,7 @@ def fetch(submodule: Missing, network: Network) -> None:
     """Check the submodule out with all that is inside it, through the site's proxy and rewrites."""
     rewrites = [(f"url.{new}.insteadOf", old) for old, new in network.rewrites.items()]
     command = ("-C", submodule.checkout, "submodule", "update", "--init", "--recursive", "--", submodule.path)
-    variables = git.environment_with(network, rewrites)
+    variables = git.with_settings(environment(network), rewrites)
 
     def update() -> process.Result:
         answer = git.run_git(*command, env=variables)

@@ -2,6 +2,7 @@ import io
 import json
 import re
 import subprocess
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -53,7 +54,7 @@ def test_an_unlisted_failure_shows_the_first_real_error():
         'a.cu(8): error: identifier "y" is undefined\n'
         "hpcbuild: step 'wheel' failed with exit status 1\n"
     )
-    assert json.loads(json.dumps(explanation.to_json())) == {
+    assert json.loads(json.dumps(asdict(explanation))) == {
         "cause": "unknown",
         "summary": explain_cause("unknown").summary,
         "evidence": [{"line": 7, "text": 'a.cu(7): error: identifier "x" is undefined', "file": ""}],
@@ -140,7 +141,7 @@ def test_credentials_and_control_characters_do_not_come_out():
         url = "https://user:secret@example.org/x"
         gap = "." * (padding - 25)
         line = f"{url}{gap} fatal: Could not resolve host: h \x07{gap} {url}\n"
-        shown = str(explain(line).to_json())
+        shown = str(asdict(explain(line)))
         assert "no-network" in shown
         assert not re.search("secr|cret", shown)
         assert "\x07" not in explain(line).evidence[0].text

@@ -4,6 +4,7 @@ import io
 import json
 import random
 import re
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -42,7 +43,7 @@ def explain(data):
 def assert_sound(data):
     explanation = explain(data)
     assert explanation.cause in catalogue().causes or b"hpcbuild: error [" in data.lower()
-    json.dumps(explanation.to_json(), ensure_ascii=False).encode()
+    json.dumps(asdict(explanation), ensure_ascii=False).encode()
     for evidence in explanation.evidence:
         assert 1 <= evidence.line <= data.count(b"\n") + data.count(b"\r") + 1
         assert not has_control_characters(evidence.text.replace("\t", ""))
