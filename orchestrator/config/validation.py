@@ -44,7 +44,8 @@ def validate(model: type[M], document: Document, **filled_in: Any) -> M:
     except ValidationError as error:
         problems = sorted((document.place(p["loc"]), _describe(model, p)) for p in error.errors()[:_SHOWN])
         lines = [f"{place}: {_shortened(printable(text, keep=''))}" for place, text in problems]
-        lines += [f"and {error.error_count() - _SHOWN} more"] * (error.error_count() > _SHOWN)
+        if error.error_count() > _SHOWN:
+            lines.append(f"and {error.error_count() - _SHOWN} more")
         raise InputError("\n".join(lines)) from None
 
 

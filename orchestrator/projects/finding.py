@@ -58,7 +58,8 @@ def _candidates(folder: Path) -> list[Path]:
             found.append(file)
         elif file.suffix in (".yml", ".yaml"):
             with contextlib.suppress(InputError):  # A project has many other YAML files.
-                found += [file] * is_conda_file(file)
+                if is_conda_file(file):
+                    found.append(file)
     return found
 
 

@@ -161,12 +161,12 @@ class _Project:
         """Return the extras that exist because uv must install torch before it builds their packages."""
         toml = self._toml
         compiled = set(map(canonicalize_name, self._uv_items("no-build-isolation-package")))
-        alternatives = repr(self._uv.get("conflicts", ""))
+        alternatives = self._conflicting_extras()
         found = []
         for extra in toml.get(dict, "project", "optional-dependencies"):
             texts = toml.items(str, "project", "optional-dependencies", extra)
             names = compiled & {toml.requirement(text).name for text in texts}
-            if names and not asked and repr(extra) not in alternatives:
+            if names and not asked and extra not in alternatives:
                 found.append(extra)
                 said = (
                     f"{toml.place(extra, is_key=True)}: the extra '{extra}' holds {', '.join(sorted(names))}"
@@ -174,6 +174,13 @@ class _Project:
                 fix = "It is installed too; --extra chooses others."
                 self._listing.findings.append(mended("not-in-install-file", said, "", fix))
         return found
+
+    def _conflicting_extras(self) -> set[str]:
+        """Return the extras of which uv allows only one of a set."""
+        extras: set[str] = set()
+        for choices in self._toml.items(list, "conflicts", below=self._uv):
+            extras.update(str(each.get("extra")) for each in choices if isinstance(each, dict))
+        return extras
 
     def _of_package(self, key: str, name: str) -> Any:
         table = self._toml.get(dict, key, below=self._uv)
@@ -267,9 +274,9 @@ def _with_source(toml: TomlFile, listed: Listed, table: dict[str, Any]) -> Liste
     elif not (url or path):
         raise toml.mistake(listed.name, f"the source of {listed.name} has no git, url, path or index")
     place = toml.place(git or url or path)
-    source = parse_requirement(
-        address + f"#subdirectory={subdirectory}" * bool(subdirectory), place, [toml.file.parent]
-    )
+    if subdirectory:
+        address += f"#subdirectory={subdirectory}"
+    source = parse_requirement(address, place, [toml.file.parent])
     is_editable = bool(path) and toml.get(bool, "editable", below=table)
     return replace(listed, place=place, source=source.source, specifier="", editable=is_editable)
 
@@ -285,16 +292,17 @@ def _read_pixi(toml: TomlFile, tables: dict[str, Any], listing: Listing) -> None
             channel, version, build = (
                 toml.get(str, key, below=details) for key in ("channel", "version", "build")
             )
-            spec = f"{channel}::" * bool(channel) + f"{name} {version or '*'} {build}".strip()
-            add_spec(listing, spec, toml.place(name, is_key=True))
+            spec = f"{name} {version or '*'} {build}".strip()
+            add_spec(listing, f"{channel}::{spec}" if channel else spec, toml.place(name, is_key=True))
         for name, value in toml.get(dict, "pypi-dependencies", below=table).items():
             details = value if isinstance(value, dict) else {"version": str(value)}
             version = toml.get(str, "version", below=details)
-            text = f"{name}[{','.join(toml.items(str, 'extras', below=details))}]{version * (version != '*')}"
-            listed = parse_requirement(text, toml.place(name, is_key=True), [])
-            listing.add(
-                _with_source(toml, listed, details) if details.keys() & {"git", "url", "path"} else listed
-            )
+            specifier = "" if version == "*" else version
+            extras = ",".join(toml.items(str, "extras", below=details))
+            listed = parse_requirement(f"{name}[{extras}]{specifier}", toml.place(name, is_key=True), [])
+            if details.keys() & {"git", "url", "path"}:
+                listed = _with_source(toml, listed, details)
+            listing.add(listed)
         for name, task in toml.get(dict, "tasks", below=table).items():
             command = task.get("cmd", "") if isinstance(task, dict) else task
             text = " ".join(map(str, command)) if isinstance(command, list) else str(command)
