@@ -6,7 +6,6 @@ import subprocess
 
 import pytest
 
-from orchestrator.env import PAYLOAD
 from orchestrator.payload.records.spec import Tools
 from orchestrator.payload.steps import allocation, toolkit
 from orchestrator.probe.tools import probe_toolkit
@@ -31,9 +30,8 @@ def test_the_real_toolkit_is_found_behind_a_link_or_a_wrapper(tmp_path, kind):
 
 def test_a_program_links_against_the_generated_stub_but_can_never_load_it(tmp_path):
     real = probe_toolkit(require("nvcc"), "g++")
-    cuda = toolkit.assemble(
-        tmp_path, Tools(real.nvcc, "gcc", "g++", list(real.include_dirs), [], 17), PAYLOAD
-    )
+    cuda = tmp_path / "cuda"
+    toolkit.link_toolkit(cuda, Tools(real.nvcc, "gcc", "g++", list(real.include_dirs), [], 17))
     (tmp_path / "main.c").write_text("#include <cuda.h>\nint main() { return cuInit(0) + cuMemFree(0); }\n")
     stubs = cuda / "lib64/stubs"
     sh("gcc", "main.c", f"-I{cuda}/include", f"-L{stubs}", "-lcuda", "-o", "main", cwd=tmp_path)

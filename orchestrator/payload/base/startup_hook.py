@@ -29,6 +29,11 @@ if sys.version_info >= (3, 7):
 """
 
 
+def command_line(work: str, command: str) -> list[str]:
+    """Return the words that run one of the payload's commands, from its copy in a build's work folder."""
+    return [sys.executable, "-I", "-S", f"{work}/hook/{PACKAGE}", command, work]
+
+
 def install(folder: Path, payload: Path, module: str, argument: str) -> Path:
     """Fill `folder`, so that `module.start(argument)` is called. Returns the payload's unpacked copy."""
     copy = folder / PACKAGE

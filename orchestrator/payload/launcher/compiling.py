@@ -39,17 +39,13 @@ class Compilation(NamedTuple):
     def run(self, command: CompilerCommand, afresh: bool, as_written: bool) -> Attempt:
         """Compile it. `afresh` distrusts the compiler cache."""
         settings, shortcuts = self.settings, None if as_written else self.shortcuts
-        variables = dict(os.environ)
+        argv, variables = command.argv, dict(os.environ)
         if shortcuts:
-            variables.update(
-                shortcuts.as_variables(), PATH=f"{settings.work}/bin:{os.environ.get('PATH', '')}"
-            )
+            argv = [*shortcuts.command_line(settings.work), *argv]
         elif self.threads > 1 and architectures.parallel_passes(command) > 1:
-            # In a variable, so that the cache sees the same command whatever the count.
-            variables["NVCC_APPEND_FLAGS"] = (
-                f"{os.environ.get('NVCC_APPEND_FLAGS', '')} --threads {self.threads}"
-            )
-        argv = [ways.PROGRAM, *command.argv] if shortcuts else command.argv
+            # In a variable, which an nvcc that is too old for the option ignores.
+            given = variables.get("NVCC_APPEND_FLAGS", "")
+            variables["NVCC_APPEND_FLAGS"] = f"{given} --threads {self.threads}"
         cached = cache.CachedCompile(settings, command, self._identity(command))
         if not (afresh or settings.force):
             hit = cached.restore()

@@ -15,12 +15,12 @@ from typing import Iterator, Mapping, Sequence
 
 import pyproject_hooks
 
+from ..base import startup_hook
 from ..in_build import planned_gpus, protection
 from ..records import devices, events
 from ..records.events import Events
 from ..records.settings import Settings
 from ..records.spec import Answer, BuildSpec
-from ..watch import main as watch
 from ..watch import summary
 from . import checkout, gpu_answers, lfs
 
@@ -46,7 +46,7 @@ class Backend:
         self, cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
     ) -> None:
         env = {**os.environ, **(extra_environ or {})}
-        cmd = [*watch.command_line(self._settings.work), *cmd]
+        cmd = [*startup_hook.command_line(self._settings.work, "watch"), *cmd]
         root, said = self._build.editable_root, ""
         if self._settings.may_compile and root is None:
             status = subprocess.call(cmd, cwd=cwd, env=env, stdin=subprocess.DEVNULL)

@@ -8,10 +8,11 @@ from __future__ import annotations
 import os
 import re
 import shlex
-import sys
 import sysconfig
 from pathlib import Path
+from typing import Sequence
 
+from ..base import startup_hook
 from ..base.driver_stub import provide_driver_stub
 from ..records.spec import Tools
 
@@ -20,19 +21,34 @@ _CUDA_FILE = re.compile(r"(lib)?(cu[^rpt]|curand|nv|npp|vector_|thrust|crt$|fatb
 _SYSTEM_FOLDER = re.compile(r"/(usr/)?(bin|include|lib(64)?(/[^/]*-linux-gnu)?)")
 
 
-def assemble(work: Path, tools: Tools, payload: Path) -> Path:
-    """Fill `work/cuda` and `work/bin`, and return the first. `payload` is the folder with the launcher."""
-    home = work / "cuda"
-    _write_launcher(work / "bin/launch", payload, work)
-    _write_launcher(work / "bin/gcc", payload, work, tools.cc)
-    _write_launcher(work / "bin/g++", payload, work, tools.cxx)
-    (work / "bin/cc").symlink_to("gcc")
-    (work / "bin/c++").symlink_to("g++")
-    _write_launcher(home / "bin/nvcc", payload, work, tools.nvcc)
+def assemble(work: Path, tools: Tools) -> None:
+    """Fill `work/cuda` and `work/bin`."""
+    home, launcher = work / "cuda", startup_hook.command_line(str(work), "launch")
+    write_wrapper(work / "bin/launch", launcher)
+    write_host_compilers(work / "bin", tools, launcher)
+    write_wrapper(home / "bin/nvcc", [*launcher, tools.nvcc])
     link_toolkit(home, tools)
     # Apart too, for a file that must not see CUDA's headers.
     _lend_multiarch_pyconfig(home / "python-include")
-    return home
+
+
+def write_host_compilers(folder: Path, tools: Tools, launcher: Sequence[str] = ()) -> None:
+    """Write them as scripts, since a compiler that is reached through a link may not find its own files."""
+    write_wrapper(folder / "gcc", [*launcher, tools.cc])
+    write_wrapper(folder / "g++", [*launcher, tools.cxx])
+    (folder / "cc").symlink_to("gcc")
+    (folder / "c++").symlink_to("g++")
+
+
+def write_wrapper(path: Path, command: Sequence[str]) -> None:
+    """Write a script that runs `command` with the script's own arguments."""
+    write_script(path, f'exec {" ".join(map(shlex.quote, command))} "$@"')
+
+
+def write_script(path: Path, body: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(os.fsencode(f"#!/bin/sh\n{body}\n"))
+    path.chmod(0o755)
 
 
 def link_toolkit(home: Path, tools: Tools) -> None:
@@ -47,17 +63,8 @@ def link_toolkit(home: Path, tools: Tools) -> None:
     _lend_multiarch_pyconfig(home / "include")
 
 
-def _write_launcher(path: Path, payload: Path, work: Path, *compiler: str) -> None:
-    command = " ".join(
-        map(shlex.quote, [sys.executable, "-I", "-S", str(payload), "launch", str(work), *compiler])
-    )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(os.fsencode(f'#!/bin/sh\nexec {command} "$@"\n'))
-    path.chmod(0o755)
-
-
 def _link_contents(folders: list[str], target: Path) -> None:
-    target.mkdir(exist_ok=True)
+    target.mkdir(parents=True, exist_ok=True)
     taken = {*os.listdir(target), "stubs", "__init__.py", "__pycache__", "libcuda.so.1"}
     for folder in filter(os.path.isdir, folders):
         for name in os.listdir(folder):

@@ -41,7 +41,8 @@ _LOAD = "import ctypes, os; ctypes.CDLL('libstdc++.so.6'); ctypes.CDLL(os.path.a
 def main(arguments: list[str]) -> int:
     work, request = Path(arguments[1]), json.loads(arguments[2])
     tools = Tools(**request["tools"])
-    cuda = toolkit.assemble(work, tools, Path(__file__).parents[1])
+    cuda = work / "cuda"
+    toolkit.link_toolkit(cuda, tools)
     (work / "kernel.cu").write_text(_KERNEL)
     (work / "host.cpp").write_text(_HOST)
     (work / "headers.cpp").write_text("".join(f"#include <{name}>\n" for name in request["headers"]))

@@ -13,7 +13,6 @@ from pathlib import Path
 
 from ..base import environment, files, startup_hook, typed_json
 from ..install.staging import stage
-from ..launcher.shortcuts import ways
 from ..records import devices, events
 from ..records.events import Events
 from ..records.fixes import Fixes
@@ -22,7 +21,6 @@ from ..records.places import with_parents
 from ..records.settings import FIXES, Settings
 from ..records.spec import BuildSpec, Layout, Limits, PackageSpec, Tools
 from ..watch import fast_calls
-from ..watch import main as watch
 from . import costs, toolkit
 from .allocation import slots_and_threads
 
@@ -44,25 +42,20 @@ def prepare(job: Job, package: PackageSpec, work: Path, may_compile: bool) -> in
     most = limits.max_compiles if limits else None
     slots, threads = slots_and_threads(spec.memory_per_compile, spec.memory, os.environ, most)
     (work / "tmp").mkdir()
-    (work / "bin").mkdir()
     log = _start_log(package, work)
     payload = startup_hook.install(work / "hook", job.folder / "payload", "in_build.startup", str(work))
     _register_setuptools_hook(work / "hook")
-    _write_script(
-        work / "bin/watched", f'exec {" ".join(map(shlex.quote, watch.command_line(str(work))))} "$@"'
-    )
+    toolkit.write_wrapper(work / "bin/watched", startup_hook.command_line(str(work), "watch"))
     typed_json.write(work / FIXES, Fixes(spec.fixes))
     typed_json.write(work / devices.FILE, devices.Devices(build.devices))
     if spec.tools:
-        toolkit.assemble(work, spec.tools, payload)
+        toolkit.assemble(work, spec.tools)
         if may_compile:
             fast_calls.build(str(work), payload, spec.tools.cc)
-        shortcuts = [sys.executable, "-I", "-S", str(payload), "shortcuts", str(work)]
-        _write_script(work / "bin" / ways.PROGRAM, f'exec {" ".join(map(shlex.quote, shortcuts))} "$@"')
     if not may_compile:
         refused = _OTHER_COMPILERS if spec.tools else (*_OTHER_COMPILERS, "gcc", "g++", "cc", "c++", "nvcc")
         for name in refused:
-            _write_script(work / "bin" / name, f"{_noting(log, Events(ran_compiler=True))}\nexit 1")
+            toolkit.write_script(work / "bin" / name, f"{_noting(log, Events(ran_compiler=True))}\nexit 1")
     staged = Layout(str(work / "staged"), str(work / "staged/lib"), spec.layout.python)
     for number in build.needs:
         stage(job.wheel(spec.packages[number]), staged, work / "staged")
@@ -182,8 +175,3 @@ def _register_setuptools_hook(folder: Path) -> None:
 def _noting(log: str, event: Events) -> str:
     """Return the shell command that notes `event`."""
     return f"echo {shlex.quote(event.as_line())} >>{shlex.quote(log)}"
-
-
-def _write_script(path: Path, body: str) -> None:
-    path.write_bytes(os.fsencode(f"#!/bin/sh\n{body}\n"))
-    path.chmod(0o755)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import signal
-import sys
 from pathlib import Path
 
 from ..records import lookups, variables
@@ -12,12 +11,6 @@ from ..records.places import is_below
 from ..records.settings import Settings
 from . import tracer
 from .trace import Trace
-
-
-def command_line(work: str) -> list[str]:
-    """Return the words that have the command after them watched."""
-    payload = Path(work, "hook/hpcbuild_payload")
-    return [sys.executable, "-I", "-S", str(payload), "watch", work]
 
 
 def traces_folder(work: str) -> Path:

@@ -1,4 +1,4 @@
-"""`python PAYLOAD shortcuts WORK COMPILER ARGUMENT...`: compile one file lean, overlapped or both.
+"""`python PAYLOAD shortcuts WORK LEAN WORKERS COMPILER ARGUMENT...`: compile one file lean, overlapped or both.
 
 It runs behind the compiler cache, which sees the command and the headers as they were written. If it fails,
 for whatever reason, the launcher runs the compiler itself.
@@ -13,6 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from ...base import startup_hook
 from ...records.settings import Settings
 from .. import flags, linking, slots
 from ..command import CompilerCommand
@@ -24,13 +25,11 @@ from .ways import Shortcuts
 
 
 def main(arguments: list[str]) -> int:
-    _, work, *argv = arguments
-    settings, shortcuts = Settings.read(work), Shortcuts.from_variables()
+    _, work, lean, workers, *argv = arguments
+    settings, shortcuts = Settings.read(work), Shortcuts(lean == "1", int(workers))
     command = CompilerCommand.of_build(settings, argv)
     output = command.output
     assert output
-    if command.has("-MD", "-MMD") and not command.has("-MF"):
-        command = command.adding("-MF", f"{os.path.splitext(output)[0]}.d")
     with tempfile.TemporaryDirectory(dir=os.path.join(work, "tmp")) as folder:
         if command.is_nvcc:
             is_compiled = _with_nvcc(settings, shortcuts, command, folder)
@@ -44,7 +43,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _trimming(settings: Settings, path: str) -> list[str]:
-    return [sys.executable, "-I", "-S", sys.argv[0], "lean", settings.work, path]
+    return [*startup_hook.command_line(settings.work, "lean"), path]
 
 
 def _with_gcc(settings: Settings, command: CompilerCommand, folder: str) -> bool:

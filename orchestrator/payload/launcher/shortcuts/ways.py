@@ -7,17 +7,14 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from ...base import files
+from ...base import files, startup_hook
 from ...records.settings import Settings
 from ..command import CompilerCommand
 
-PROGRAM = "hpcbuild-shortcuts"
-"""The script in the work folder's bin that takes the shortcuts."""
 # Part of the compiler cache's key. Raise it when the shortcuts would make other code than they did.
 EDITION = "shortcuts-3"
 AS_WRITTEN, FELL_BACK, CACHED = "as-written", "fell-back", "cached"
 
-_VARIABLE = "HPCBUILD_SHORTCUTS"
 # With these, nvcc's intermediate files or its own messages are part of what was asked for.
 _WANTS_NVCC_ITSELF = ("-keep", "-save-temps", "-time", "-v", "-dryrun")
 _UNSUITED_TO_LEAN = {
@@ -33,13 +30,9 @@ class Shortcuts(NamedTuple):
     workers: int
     """How many of nvcc's steps may run at once."""
 
-    @classmethod
-    def from_variables(cls) -> Shortcuts:
-        lean, workers = os.environ[_VARIABLE].split()
-        return cls(lean == "1", int(workers))
-
-    def as_variables(self) -> dict[str, str]:
-        return {_VARIABLE: f"{self.lean:d} {self.workers}"}
+    def command_line(self, work: str) -> list[str]:
+        """Return the words that have the compiler command after them take these shortcuts."""
+        return [*startup_hook.command_line(work, "shortcuts"), f"{self.lean:d}", str(self.workers)]
 
     @property
     def way(self) -> str:
