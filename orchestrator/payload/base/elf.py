@@ -1,7 +1,8 @@
-"""What the loader takes from a 64-bit binary: its segments, and the folders in which it looks for libraries."""
+"""Reading a 64-bit binary: its segments, its sections, and the folders in which it looks for libraries."""
 
 from __future__ import annotations
 
+import mmap
 import os
 import struct
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 _MAGIC = b"\x7fELF\x02\x01"
 _SEGMENT = struct.Struct("<I4xQQ8xQ")
+_SECTION = struct.Struct("<I20xQQ")
 _TAG = struct.Struct("<qQ")
 _LOADED, _DYNAMIC = 1, 2
 _STRINGS, _RPATH, _RUNPATH = 5, 15, 29
@@ -39,6 +41,21 @@ def _segments(content: bytes) -> list[Segment]:
         return [Segment(*_SEGMENT.unpack_from(content, table + n * entry_size)) for n in range(count)]
     except (struct.error, OverflowError):
         return []
+
+
+def section(data: mmap.mmap, name: bytes) -> tuple[int, int]:
+    """Return where a section starts and ends, or an empty range if there is none."""
+    try:
+        (table,) = struct.unpack_from("<Q", data, 0x28)
+        entry_size, count, names_index = struct.unpack_from("<HHH", data, 0x3A)
+        sections = [_SECTION.unpack_from(data, table + number * entry_size) for number in range(count)]
+        names = sections[names_index][1]
+    except (struct.error, IndexError):
+        return 0, 0
+    for name_offset, start, size in sections:
+        if data[names + name_offset : names + name_offset + len(name) + 1] == name + b"\0":
+            return start, start + size
+    return 0, 0
 
 
 def loaded_parts(content: bytes) -> list[bytes]:

@@ -8,6 +8,8 @@ import struct
 from pathlib import Path
 from typing import Iterator
 
+from . import elf
+
 # Magic number, version 1 and header size 16; then the size of the entries.
 _CONTAINER = struct.pack("<IHH", 0xBA55ED50, 1, 16)
 _HEADER_SIZE = 16
@@ -17,8 +19,6 @@ _MACHINE_CODE = 2
 _CONCATENATED = 0x100
 _ENTRY_SIZE = 64
 _START_OF_MACHINE_CODE = struct.pack("<HH", _MACHINE_CODE, 0x101)
-_ELF_64 = b"\x7fELF\x02\x01"
-_SECTION = struct.Struct("<I20xQQ")
 
 
 def containers(binary: Path) -> Iterator[bytes]:
@@ -26,27 +26,12 @@ def containers(binary: Path) -> Iterator[bytes]:
     if binary.stat().st_size == 0:
         return
     with open(binary, "rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        first, last = _section(data, b".nv_fatbin") if data[:6] == _ELF_64 else (0, len(data))
+        first, last = elf.section(data, b".nv_fatbin") if elf.is_binary(binary) else (0, len(data))
         start = data.find(_CONTAINER, first, last)
         while 0 <= start <= len(data) - _HEADER_SIZE:
             end = start + _HEADER_SIZE + struct.unpack_from("<Q", data, start + 8)[0]
             yield data[start:end]
             start = data.find(_CONTAINER, min(end, last), last)
-
-
-def _section(data: mmap.mmap, name: bytes) -> tuple[int, int]:
-    """Return where an ELF section starts and ends, or an empty range if there is none."""
-    try:
-        (table,) = struct.unpack_from("<Q", data, 0x28)
-        entry_size, count, names_index = struct.unpack_from("<HHH", data, 0x3A)
-        sections = [_SECTION.unpack_from(data, table + number * entry_size) for number in range(count)]
-        names = sections[names_index][1]
-    except (struct.error, IndexError):
-        return 0, 0
-    for name_offset, start, size in sections:
-        if data[names + name_offset : names + name_offset + len(name) + 1] == name + b"\0":
-            return start, start + size
-    return 0, 0
 
 
 def architectures_in(container: bytes) -> set[int]:

@@ -23,3 +23,11 @@ ADD_TRACE = "add-trace"
 def tell_watcher(message: str, path: str = "") -> None:
     """Send a message, as a question about a file. The watcher has acted on it when this returns."""
     os.access(f"{MESSAGE_FOLDER}{message}{path}", os.F_OK)
+
+
+def status_of(path: str) -> os.stat_result | None:
+    """Return the status of an absolute path, unseen by the watcher."""
+    try:
+        return os.stat(path, dir_fd=UNWATCHED)
+    except OSError:
+        return None

@@ -7,14 +7,13 @@ import contextlib
 import csv
 import email.parser
 import filecmp
-import io
 import re
 import shutil
 import zipfile
 import zlib
 from email.message import Message
 from pathlib import Path
-from typing import Iterable, Iterator
+from typing import Iterator
 
 from . import files
 from .environment import canonical
@@ -101,15 +100,9 @@ def files_below(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
 
 
-def record_text(hashed: Iterable[tuple[str, Path]], unhashed: Iterable[str]) -> str:
-    """A RECORD file, from the name to list and the place of each file."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    for name, path in hashed:
-        checksum = base64.urlsafe_b64encode(bytes.fromhex(files.sha256(path))).rstrip(b"=").decode()
-        writer.writerow([name, f"sha256={checksum}", path.stat().st_size])
-    writer.writerows([name, "", ""] for name in unhashed)
-    return text.getvalue()
+def record_checksum(path: Path) -> str:
+    """Return the file's checksum as RECORD writes it."""
+    return "sha256=" + base64.urlsafe_b64encode(bytes.fromhex(files.sha256(path))).rstrip(b"=").decode()
 
 
 def merge(wheels: list[Path], scratch: Path, target: Path) -> Path:
@@ -127,15 +120,20 @@ def merge(wheels: list[Path], scratch: Path, target: Path) -> Path:
     return merged
 
 
-def pack(folder: Path, wheel: Path) -> None:
-    """Write a wheel that is unpacked in `folder`, with a new RECORD."""
+def pack(folder: Path, wheel: Path, compression: int = zipfile.ZIP_DEFLATED) -> None:
+    """Write a wheel that is unpacked in `folder`, with a new RECORD. The same files give the same bytes."""
     record = next(folder.glob("*.dist-info")) / "RECORD"
-    record_name = str(record.relative_to(folder))
-    members = {str(path.relative_to(folder)): path for path in files_below(folder) if path != record}
-    record.write_bytes(record_text(members.items(), [record_name]).encode())
-    with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, path in [*members.items(), (record_name, record)]:
-            archive.write(path, name)
+    paths = [path for path in files_below(folder) if path != record]
+    with open(record, "w", encoding="utf-8") as stream:
+        writer = csv.writer(stream, lineterminator="\n")
+        for path in paths:
+            writer.writerow([path.relative_to(folder), record_checksum(path), path.stat().st_size])
+        writer.writerow([record.relative_to(folder), "", ""])
+    with zipfile.ZipFile(wheel, "w") as archive:
+        for path in [*paths, record]:
+            member = zipfile.ZipInfo(str(path.relative_to(folder)))
+            member.external_attr = (0o100755 if path.stat().st_mode & 0o100 else 0o100644) << 16
+            archive.writestr(member, path.read_bytes(), compression, compresslevel=1)
 
 
 def _absorb(part: Path, merged: Path, dist_info: Path) -> None:

@@ -148,9 +148,7 @@ def _subject(job: Job, package: PackageSpec, staged: Path, folder: Path) -> Subj
         script = folder / f"check-{package.number}.py"
         script.write_text(build.check_script, "utf-8", "surrogateescape")
     libraries = [staged / name for name in entry.record.libraries] if entry else []
-    was_built_with_torch = bool(observed and observed.torch) or bool(
-        entry and entry.record.parts["torch"] != "none"
-    )
+    was_built_with_torch = bool(observed and observed.torch) or bool(entry and entry.key.uses_torch)
     wheel = job.wheel(package)
     names, extensions = modules.outermost_modules(wheel), modules.top_level_extensions(wheel, staged)
     links_torch = any(b"libc10.so\0" in Path(file).read_bytes() for file in extensions.values())

@@ -20,6 +20,7 @@ from typing import Any, Iterator
 from ..records import events
 from ..records.events import Download, Events
 from ..records.settings import Settings
+from . import commands
 
 _ADDRESS = re.compile(r"""(?:(?:https?|ftp|git|ssh|svn)://|\bgit@[\w.-]+:)[^\s'";|&]+""")
 _GIT = re.compile(r"\bgit\s.*\b(clone|fetch|pull|submodule\s+add)\b")
@@ -36,19 +37,10 @@ class Downloads:
         self._is_offline = "HPCBUILD_OFFLINE" in os.environ
 
     def watch(self) -> None:
-        start_program, run_in_shell, look_up = subprocess.Popen.__init__, os.system, socket.getaddrinfo
+        look_up = socket.getaddrinfo
 
-        @functools.wraps(start_program)
-        def popen(process: Any, args: Any, *arguments: Any, **options: Any) -> None:
-            if self._note_command(args) and self._is_offline:
-                args = ["false"]
-            start_program(process, args, *arguments, **options)
-
-        @functools.wraps(run_in_shell)
-        def system(command: Any) -> int:
-            if self._note_command(command) and self._is_offline:
-                command = "false"
-            return run_in_shell(command)
+        def noted(command: Any) -> Any:
+            return "false" if self._note_command(command) and self._is_offline else command
 
         @functools.wraps(look_up)
         def getaddrinfo(*arguments: Any, **options: Any) -> Any:
@@ -56,8 +48,7 @@ class Downloads:
                 raise OSError(errno.ENETUNREACH, os.strerror(errno.ENETUNREACH))
             return look_up(*arguments, **options)
 
-        subprocess.Popen.__init__ = popen  # type: ignore[method-assign, assignment]
-        os.system = system
+        commands.rewrite_with(noted)
         socket.getaddrinfo = getaddrinfo
 
     def _note_command(self, command: object) -> bool:

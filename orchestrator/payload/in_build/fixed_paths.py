@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import os
 import re
-import subprocess
 import sys
 from typing import Any, Match
 
@@ -13,24 +12,14 @@ from ..records import events
 from ..records.events import Change, Events
 from ..records.places import is_below
 from ..records.settings import Settings
+from . import commands
 
 _NVCC = re.compile(r"""(?<![^\s="'])/[\w./+-]*/bin/nvcc(?![^\s"';])""")
 
 
 def redirect_nvcc(settings: Settings) -> None:
     """Make the commands that this Python starts run the launcher in place of an nvcc at a fixed path."""
-    start, system = subprocess.Popen.__init__, os.system
-
-    @functools.wraps(start)
-    def start_redirected(process: Any, args: Any, *arguments: Any, **options: Any) -> None:
-        start(process, _redirected(settings, args), *arguments, **options)
-
-    @functools.wraps(system)
-    def system_redirected(command: Any) -> int:
-        return system(_redirected(settings, command))
-
-    subprocess.Popen.__init__ = start_redirected  # type: ignore[method-assign,assignment]
-    os.system = system_redirected
+    commands.rewrite_with(functools.partial(_redirected, settings))
 
 
 def restore_cuda_home(settings: Settings) -> None:

@@ -69,7 +69,8 @@ def make_editable(wheel: Path, libraries: list[str], checkout: Path, read: list[
         (folder / ".editable").touch()  # A wheel holds no empty folder, and paths may lead through this one.
     names = sorted(_module_name(tree, path) for path in extensions)
     _add_finder(tree, dist_info, f"install({sources!a}, {names!a}, loads_by_path={loads_by_path})")
-    return _packed(tree, dist_info, scratch / wheel.name)
+    wheels.pack(tree, scratch / wheel.name, zipfile.ZIP_STORED)
+    return scratch / wheel.name
 
 
 def _stem(path: Path) -> str:
@@ -123,15 +124,3 @@ def _add_finder(tree: Path, dist_info: Path, last_line: str) -> None:
     assert text
     (tree / f"{name}.py").write_bytes(text + f"\n\n{last_line}\n".encode())
     (tree / f"{name}.pth").write_text(f"import {name}\n")
-
-
-def _packed(tree: Path, dist_info: Path, wheel: Path) -> Path:
-    record = dist_info / "RECORD"
-    members = {str(path.relative_to(tree)): path for path in wheels.files_below(tree) if path != record}
-    record.write_bytes(wheels.record_text(members.items(), [f"{dist_info.name}/RECORD"]).encode())
-    with zipfile.ZipFile(wheel, "w") as archive:
-        for name, path in [*members.items(), (f"{dist_info.name}/RECORD", record)]:
-            member = zipfile.ZipInfo(name)
-            member.external_attr = (0o100755 if path.stat().st_mode & 0o100 else 0o100644) << 16
-            archive.writestr(member, path.read_bytes())
-    return wheel

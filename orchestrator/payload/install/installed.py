@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import csv
 import os
 import re
@@ -10,7 +9,7 @@ import shlex
 from pathlib import Path
 from typing import Iterable
 
-from ..base import files, ownership, typed_json
+from ..base import files, ownership, typed_json, wheels
 from ..base.environment import canonical
 from ..base.failure import StepError
 from ..records.spec import INSTALL_RECORD, InstallRecord, Layout
@@ -144,8 +143,7 @@ def as_installed(tree: Path) -> ownership.Inventory:
 def _has_checksum(path: Path, recorded: str) -> bool:
     if not (path.is_file() and os.access(path, os.R_OK)):
         return False
-    digest = base64.urlsafe_b64encode(bytes.fromhex(files.sha256(path))).decode()
-    return recorded.rstrip("=") == "sha256=" + digest.rstrip("=")
+    return recorded.rstrip("=") == wheels.record_checksum(path)
 
 
 def closed_folders(layout: Layout, package: str) -> list[Path]:

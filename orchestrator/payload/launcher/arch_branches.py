@@ -11,7 +11,6 @@ from ..records.settings import Settings
 from . import flags, includes
 from .architectures import Architectures, Target, with_one_architecture
 from .command import CompilerCommand
-from .fixes import fixing
 from .preprocessing import preprocess
 
 # A kernel whose PTX has nothing but declarations before it returns.
@@ -68,13 +67,9 @@ def _keeping_code(
 
 def _own_lines(settings: Settings, command: CompilerCommand) -> list[str]:
     """Return the package's part of the preprocessed file."""
-    is_own: dict[str, bool] = {}
     lines: list[str] = []
-    for path, _, text in preprocess(command, str(command.source)).passages():
-        if path not in is_own:
-            is_own[path] = bool(fixing.name_in_source(settings, path))
-        if is_own[path]:
-            lines += filter(None, map(str.strip, text.split("\n")))
+    for passage in preprocess(command, str(command.source)).own_passages(settings):
+        lines += filter(None, map(str.strip, passage.text.split("\n")))
     return lines
 
 

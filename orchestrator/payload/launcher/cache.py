@@ -17,8 +17,9 @@ from pathlib import Path
 from typing import Mapping, NamedTuple
 
 from ..base import files, typed_json, watcher_calls
+from ..base.watcher_calls import status_of
 from ..records import comparison, lookups, variables
-from ..records.file_states import FileStates, identity, status_of
+from ..records.file_states import FileStates, identity
 from ..records.inputs import Observed, Surroundings
 from ..records.places import is_below
 from ..records.settings import Settings

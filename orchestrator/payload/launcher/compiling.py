@@ -9,6 +9,7 @@ import subprocess
 import time
 from typing import NamedTuple
 
+from ..base import compilers
 from ..records.settings import Settings
 from . import architectures, cache, slots
 from .command import CompilerCommand
@@ -60,10 +61,7 @@ class Compilation(NamedTuple):
         settings = self.settings
         identity = settings.toolchain_identity
         if command.is_native:
-            asked = [settings.cxx, "-march=native", "-E", "-dM", "-x", "c", os.devnull]
-            identity += "".join(
-                sorted(subprocess.run(asked, capture_output=True, text=True).stdout.splitlines())
-            )
+            identity += compilers.native_cpu(settings.cxx)
         return identity if settings.plain else identity + ways.EDITION
 
 

@@ -45,11 +45,9 @@ def guarded(settings: Settings, older: CompilerCommand, newer: CompilerCommand) 
         return newer
     before = preprocess(architectures.with_one_architecture(older), source)
     after = preprocess(architectures.with_one_architecture(newer), source)
-    declared_before, declared_after = (
-        _declared_by_package(settings, before),
-        _declared_by_package(settings, after),
-    )
-    own_code = "".join(passage.text for passage in _of_package(settings, after))
+    declared_before = _declared_by_package(settings, before)
+    declared_after = _declared_by_package(settings, after)
+    own_code = "".join(passage.text for passage in after.own_passages(settings))
     hidden = {}
     for name in sorted(names):
         # A package that names the library's function, or makes way for it, was written with it in mind.
@@ -68,22 +66,14 @@ def _qualified(name: str) -> re.Pattern[str]:
     return re.compile(rf"(?<!\w::)\bstd\s*::\s*{name}\b")
 
 
-def _of_package(settings: Settings, seen: Preprocessed) -> list[Passage]:
-    own = {path for path in seen.files() if fixing.name_in_source(settings, path)}
-    passages = list(seen.passages())
-    spellings = {path for path in {each.path for each in passages} if os.path.realpath(path) in own}
-    return [passage for passage in passages if passage.path in spellings]
-
-
 def _declared_by_package(settings: Settings, seen: Preprocessed) -> Counter[str]:
-    return Counter(declaration.name for declaration in _functions_in(_of_package(settings, seen)))
+    return Counter(declaration.name for declaration in _functions_in(seen.own_passages(settings)))
 
 
 def _functions_in(passages: Iterable[Passage]) -> Iterator[Declaration]:
     """Yield the names that come before a parenthesis outside all classes and bodies."""
-    scopes: list[
-        str | None
-    ] = []  # A namespace's name, which is empty if it adds nothing to a path. Else None.
+    # For each open brace: a namespace's name, which is empty if it adds nothing to a path. Else None.
+    scopes: list[str | None] = []
     statement: list[str] = []
     parentheses = 0
     for path, line, text in passages:

@@ -7,8 +7,10 @@ import re
 import subprocess
 from typing import Iterator, NamedTuple
 
+from ..records.settings import Settings
 from . import flags
 from .command import CompilerCommand
+from .fixes import fixing
 
 _LINE_MARKER = re.compile(r'^# (\d+) "(.*)".*\n', re.MULTILINE)
 
@@ -29,6 +31,13 @@ class Preprocessed(NamedTuple):
         pieces = _LINE_MARKER.split(self.text)
         for line, path, text in zip(pieces[1::3], pieces[2::3], pieces[3::3]):
             yield Passage(path, int(line), text)
+
+    def own_passages(self, settings: Settings) -> list[Passage]:
+        """Return those that come from the package's own files."""
+        passages = list(self.passages())
+        paths = {passage.path for passage in passages}
+        own = {path for path in paths if fixing.name_in_source(settings, path)}
+        return [passage for passage in passages if passage.path in own]
 
     def files(self) -> set[str]:
         named = {path for _, path in _LINE_MARKER.findall(self.text)}

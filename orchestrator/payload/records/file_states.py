@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Callable, Dict
 
 from ..base import files
-from ..base.watcher_calls import UNWATCHED
+from ..base.watcher_calls import UNWATCHED, status_of
 from .places import Places, is_below
 
 ABSENT, FOLDER = "absent", "folder"
@@ -77,13 +77,6 @@ class FileStates:
 def note_state(table: dict[str, str], path: str, state: str) -> None:
     if table.setdefault(path, state) != state:
         table[path] = CHANGED_MEANWHILE
-
-
-def status_of(path: str) -> os.stat_result | None:
-    try:
-        return os.stat(path, dir_fd=UNWATCHED)
-    except OSError:
-        return None
 
 
 def identity(status: os.stat_result) -> str:
@@ -258,6 +251,5 @@ class Disk:
 def _cpu_features() -> str:
     """The rest of the file, such as the clock rate, changes all the time."""
     lines = Path(CPU_FILE).read_bytes().splitlines()
-    return files.digest(sorted({line.hex() for line in lines if line.startswith((b"flags", b"Features"))}))[
-        :32
-    ]
+    features = {line.hex() for line in lines if line.startswith((b"flags", b"Features"))}
+    return files.digest(sorted(features))[:32]

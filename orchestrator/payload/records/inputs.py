@@ -6,12 +6,11 @@ import contextlib
 import csv
 import os
 import re
-import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Dict, List, Mapping, Optional, Sequence
 
-from ..base import environment, files, wheels
+from ..base import compilers, environment, files, wheels
 from . import lookups, variables
 from .devices import Device
 from .extras import UsedExtras
@@ -240,9 +239,7 @@ class Surroundings:
     def native_cpu(self) -> str:
         if self.compiler is None:
             return "that of a node which is not known yet"
-        command = [self.compiler, "-march=native", "-E", "-dM", "-x", "c", os.devnull]
-        macros = subprocess.run(command, capture_output=True, text=True, env=self.variables).stdout
-        return files.digest(sorted(macros.splitlines()))
+        return compilers.native_cpu(self.compiler, self.variables)
 
 
 def _package_checksum(version: str, listing: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Iterable, Mapping, Sequence
 
-from ..base.watcher_calls import UNWATCHED
+from ..base.watcher_calls import status_of
 
 IMPORT = "$IMPORT"
 """Stands for the first folder on Python's path that has the name which follows."""
@@ -13,6 +13,11 @@ IMPORT = "$IMPORT"
 
 def is_below(path: str, folders: Iterable[str]) -> bool:
     return any(path == folder or path.startswith(f"{folder}/") for folder in folders)
+
+
+def innermost_folder(path: str, folders: Iterable[str]) -> str | None:
+    """Return the innermost of the `folders` that hold `path`."""
+    return max((folder for folder in folders if is_below(path, [folder])), key=len, default=None)
 
 
 def with_parents(paths: Iterable[str]) -> set[str]:
@@ -56,14 +61,6 @@ class Places:
 
     def _holder(self, name: str) -> str | None:
         if name not in self._holders:
-            having = (folder for folder in self._import_folders if _exists(f"{folder}/{name}"))
+            having = (folder for folder in self._import_folders if status_of(f"{folder}/{name}"))
             self._holders[name] = next(having, None)
         return self._holders[name]
-
-
-def _exists(path: str) -> bool:
-    try:
-        os.stat(path, dir_fd=UNWATCHED)
-    except OSError:
-        return False
-    return True

@@ -11,7 +11,7 @@ from ..base import environment
 from ..records import comparison, variables
 from ..records.events import Events
 from ..records.inputs import Observed, Surroundings
-from ..records.places import is_below
+from ..records.places import innermost_folder
 from ..records.summary import Summary
 from ..watch import summary
 
@@ -63,14 +63,14 @@ def _add_python(
     imported, loose_files = set(places), []
     for file in package_files:
         # The run's other wheels were staged in the work folder, which may be gone by now.
-        site = _import_folder_of(file, folders) or "".join(file.partition("/staged/lib")[:2])
+        site = innermost_folder(file, folders) or "".join(file.partition("/staged/lib")[:2])
         if site != file:
             top = Path(file).relative_to(site).parts[0]
             places.setdefault(top, file)
             loose_files.append((top, file))
     packages = {environment.canonical(name) for name in seen.distributions}
     for top, path in sorted(places.items()):
-        folder = _import_folder_of(path, folders) if path else None
+        folder = innermost_folder(path, folders) if path else None
         used = [file for owner, file in loose_files if owner == top]
         owners = _owners(folder, top, [] if top in imported else used) if folder else []
         incoming = now.incoming_with(top)
@@ -88,10 +88,6 @@ def _add_python(
         observed.torch = now.torch
     for name in sorted(packages - {"torch"}):
         observed.packages[name] = with_overlay.package(name)
-
-
-def _import_folder_of(path: str, folders: list[str]) -> str | None:
-    return max((folder for folder in folders if is_below(path, [folder])), key=len, default=None)
 
 
 def _owners(folder: str, top: str, only: list[str]) -> list[str]:

@@ -11,7 +11,7 @@ from ..records.events import Events
 from ..records.file_states import ABSENT, CHANGED_MEANWHILE, FOLDER, Disk, FileStates
 from ..records.inputs import Observed, Surroundings
 from ..records.lookups import Lookup
-from ..records.places import is_below, with_parents
+from ..records.places import innermost_folder, is_below, with_parents
 from ..records.settings import Settings
 from ..records.summary import Summary
 from . import source_use
@@ -65,15 +65,11 @@ def note_part(settings: Settings) -> None:
     events.note(settings.log, Events(watched=[summary]))
 
 
-def _import_folder_of(path: str, settings: Settings) -> str | None:
-    return max((folder for folder in settings.python_path if is_below(path, [folder])), key=len, default=None)
-
-
 def _apart_from_imports(states: FileStates, settings: Settings, listed: list[str]) -> FileStates:
     """Leave out Python's search for modules and metadata, which any install changes. Its results are events."""
 
     def is_input(path: str) -> bool:
-        folder = _import_folder_of(path, settings)
+        folder = innermost_folder(path, settings.python_path)
         if path in listed:
             return True
         if folder is None:  # A script's own folder is on Python's path.
@@ -93,7 +89,7 @@ def _of_modules(states: FileStates, settings: Settings, modules: list[str | None
     def is_input(path: str) -> bool:
         if is_below(path, packages):
             return True
-        return path in states.files and _import_folder_of(path, settings) == standard
+        return path in states.files and innermost_folder(path, settings.python_path) == standard
 
     return states.only(is_input)
 

@@ -9,6 +9,7 @@ import stat
 from dataclasses import dataclass, field
 from typing import Mapping
 
+from ..base.watcher_calls import status_of
 from ..records.file_states import (
     ABSENT,
     CHANGED_MEANWHILE,
@@ -20,7 +21,6 @@ from ..records.file_states import (
     link_target,
     listing_of,
     note_state,
-    status_of,
 )
 
 # The state of the machine, and who builds at what time: no two builds agree in these.
@@ -35,9 +35,8 @@ _MOST_LINKS = 40
 
 
 def is_input(path: str) -> bool:
-    if "/__pycache__" in path or _BYTE_CODE.search(
-        path
-    ):  # Byte code counts as the source that it was made from.
+    # Byte code counts as the source that it was made from.
+    if "/__pycache__" in path or _BYTE_CODE.search(path):
         return False
     return not f"{path}/".startswith(_NOT_INPUTS) or path == CPU_FILE or path.startswith("/dev/shm/")
 
