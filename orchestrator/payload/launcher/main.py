@@ -5,15 +5,12 @@ from __future__ import annotations
 import json
 import os
 import re
-import subprocess
 import sys
 from pathlib import Path
-from typing import Callable
 
-from ..base import fatbin, files
+from ..base import fatbin
 from ..records import events
 from ..records.events import Binary, Change, CommandResult, Cost, Events
-from ..records.fixes import Fix
 from ..records.places import is_below
 from ..records.settings import ABORT, Settings
 from ..watch import fast_calls
@@ -25,21 +22,14 @@ from . import (
     includes,
     linking,
     order,
+    retrying,
     slots,
-    standards,
 )
 from .architectures import Target
 from .command import CompilerCommand
 from .compiling import Attempt, Compilation
 from .fixes import fixing
 from .shortcuts import ways
-
-# A compiler stops at the first missing header, so one file can take several rounds.
-_MOST_ROUNDS_OF_FIXES = 12
-
-
-# Takes the command, whether to distrust the compiler cache, and whether to take no shortcuts.
-_Runner = Callable[[CompilerCommand, bool, bool], Attempt]
 
 
 def main(arguments: list[str]) -> int:
@@ -96,7 +86,7 @@ def _link(settings: Settings, command: CompilerCommand) -> int:
         events.note(settings.log, Events(library_folders=path))
         search_path = linking.search_path_arguments(path, command.is_nvcc)
 
-    def run(command: CompilerCommand, bypass_cache: bool, as_written: bool) -> Attempt:
+    def run(command: CompilerCommand, afresh: bool, as_written: bool) -> Attempt:
         status, messages = compiling.run([*command.argv, *search_path])
         return Attempt(command, status, linking.naming_the_launcher(settings, messages))
 
@@ -117,7 +107,7 @@ def _note_output(settings: Settings, command: CompilerCommand) -> None:
 def _compile(settings: Settings, command: CompilerCommand, source: str) -> int:
     is_own = fixing.is_of_the_package(settings, source)
     if is_own:
-        _remember_command(settings, command)
+        retrying.remember_command(settings, command)
     command, uses_torch = _mended(settings, command)
     command = flags.naming_dependency_list(command)
     may_shorten = is_own and ways.allows_shortcuts(settings, command, source)
@@ -154,18 +144,18 @@ def _note_way(compilation: Compilation, attempt: Attempt) -> None:
     events.note(settings.log, Events(costs=[Cost(name, attempt.cache == "hit", *compiling.cost_so_far())]))
 
 
-def _for_planned_gpus(settings: Settings, command: CompilerCommand, run: _Runner) -> Attempt:
+def _for_planned_gpus(settings: Settings, command: CompilerCommand, run: retrying.Runner) -> Attempt:
     """Run the command for the plan's architectures, or for those of them that its file is written for."""
     wanted = architectures.planned(settings)
     if not command.is_nvcc or not wanted:
-        return _with_fixes(settings, command, run)
+        return retrying.with_fixes(settings, command, run)
     asked = architectures.Architectures(architectures.taking_from_variables(command))
     targets = asked.targets(wanted)
-    attempt = _with_fixes(settings, asked.command_for(targets), run)
+    attempt = retrying.with_fixes(settings, asked.command_for(targets), run)
     newer = asked.without_older(targets) if attempt.status > 0 else []
     if newer:
         targets = newer
-        attempt = _with_fixes(settings, asked.command_for(targets), run)
+        attempt = retrying.with_fixes(settings, asked.command_for(targets), run)
 
     source = command.source
     if attempt.status or not source or not fixing.is_of_the_package(settings, source):
@@ -175,7 +165,7 @@ def _for_planned_gpus(settings: Settings, command: CompilerCommand, run: _Runner
     except arch_branches.EmptiedKernelError as error:
         return attempt._replace(status=1, errors=os.fsencode(f"{error}\n"))
     if safe != targets:
-        attempt = _with_fixes(settings, asked.command_for(safe), run)
+        attempt = retrying.with_fixes(settings, asked.command_for(safe), run)
     if attempt.status == 0:
         _report_architectures(settings, os.path.basename(source), asked.named, wanted, safe)
     return attempt
@@ -198,102 +188,6 @@ def _report_architectures(
         events.note(settings.log, Events(changes=[Change("the build", text)]))
 
 
-def _with_fixes(settings: Settings, command: CompilerCommand, run: _Runner) -> Attempt:
-    """Run the command until it succeeds or no fix is left to try. Only a failure as written is final."""
-    sources = command.sources
-    is_own = all(fixing.is_of_the_package(settings, source) for source in sources)
-    tried: list[Fix] = []
-    afresh = as_written = False
-    command = standards.guarded_if_left_to_torch(settings, command)
-    for _ in range(_MOST_ROUNDS_OF_FIXES):
-        if standards.may_raise(settings, command) and standards.is_refused_by_torch(settings, command):
-            command = standards.raised(settings, command)
-        edits_before = len(fixing.edited_files(settings))
-        attempt = run(command, afresh, as_written)
-        if attempt.status == 0:
-            # If a header was fixed meanwhile, this object must get the new text like the others.
-            edited = fixing.edited_files(settings)[edits_before:]
-            afresh = bool(edited) and any(os.path.realpath(path) in edited for path in attempt.headers or ())
-            if not afresh:
-                break
-            continue
-        completed = flags.with_missing_header(command, attempt.errors, _spare_includes(settings, is_own))
-        if completed != command:
-            command = completed
-            continue
-        if attempt.status < 0 or not is_own:
-            break
-        failure = fixing.Failure(settings, command, attempt.errors)
-        failure.edit_files()
-        has_changed = not set(failure.files).isdisjoint(fixing.edited_files(settings)[edits_before:])
-        for fix in failure.flag_fixes():
-            changed = None if fix in tried else _with_flags_of(fix, settings, command)
-            tried.append(fix)
-            if changed:
-                command, has_changed = changed, True
-                subject = os.path.basename(sources[0]) if sources else "the build"
-                fixing.note_use(settings, fix, subject, fix.says)
-        if has_changed:
-            continue
-        if attempt.shortcuts:
-            ways.tell_of_fallback(settings, sources[0], attempt.errors)
-            as_written = True
-        elif standards.may_raise(settings, command):
-            command = standards.raised(settings, command)
-        else:
-            break
-    return run(command, afresh, True) if attempt.status and attempt.shortcuts else attempt
-
-
-def _with_flags_of(fix: Fix, settings: Settings, command: CompilerCommand) -> CompilerCommand | None:
-    """Return the command to try next, or None if the fix changes nothing. A link's objects are made again."""
-    changed = command.without_words(*fix.remove_flags)
-    if command.sources:
-        if command.is_nvcc:
-            changed = changed.adding(*fix.nvcc_flags)
-        return changed if changed != command else None
-    commands = _remembered_commands(settings, command)
-    if not commands:
-        return None
-    of_nvcc = [(folder, argv) for folder, argv in commands if argv[0] == settings.nvcc]
-    if fix.nvcc_flags and of_nvcc:
-        return changed if _compile_again(settings, of_nvcc, fix.nvcc_flags) else None
-    return changed if changed != command else None
-
-
-def _command_file(settings: Settings, output: str) -> Path:
-    return Path(settings.work, "tmp", f"command-{files.digest(os.path.realpath(output))[:32]}.json")
-
-
-def _remember_command(settings: Settings, command: CompilerCommand) -> None:
-    """Keep the command that makes one of the package's objects, for a fix that only its link calls for."""
-    if command.output:
-        _command_file(settings, command.output).write_text(json.dumps([os.getcwd(), command.argv]))
-
-
-def _remembered_commands(settings: Settings, link: CompilerCommand) -> list[tuple[str, list[str]]]:
-    """Return the folder and the command that made each of the package's objects that `link` takes."""
-    places = [_command_file(settings, path) for path in link.linker_inputs]
-    return [json.loads(place.read_text()) for place in places if place.exists()]
-
-
-def _compile_again(settings: Settings, commands: list[tuple[str, list[str]]], more: list[str]) -> bool:
-    """Run the commands with `more` flags, and return whether all succeeded."""
-    launcher = os.path.join(settings.work, "bin/launch")
-    uncounted = {name: value for name, value in os.environ.items() if name != "HPCBUILD_PROGRESS"}
-    running: list[subprocess.Popen[bytes]] = []
-    for folder, command in commands:
-        if len(running) >= settings.slots:
-            running[-settings.slots].wait()
-        running.append(
-            subprocess.Popen(
-                [launcher, *command, *more], cwd=folder, env=uncounted, stderr=subprocess.DEVNULL
-            )
-        )
-    statuses = [process.wait() for process in running]
-    return not any(statuses)
-
-
 def _mended(settings: Settings, command: CompilerCommand) -> tuple[CompilerCommand, bool]:
     """Return the command to use, and whether the file includes torch."""
     uses_torch = bool(includes.torch_headers(settings, command))
@@ -306,16 +200,6 @@ def _mended(settings: Settings, command: CompilerCommand) -> tuple[CompilerComma
 def _with_whole_toolkit(settings: Settings, command: CompilerCommand) -> CompilerCommand:
     """nvcc searches its toolkit by itself, but not the parts that were gathered from elsewhere."""
     return command.adding(f"-I{settings.work}/cuda/include") if command.is_nvcc else command
-
-
-def _spare_includes(settings: Settings, is_own: bool) -> dict[str, str]:
-    """Return the folders that a file gets if it lacks a header of theirs, each with its option."""
-    cuda = f"{settings.work}/cuda"
-    folders = {f"{cuda}/python-include": "-I"}
-    if is_own:  # To a build's test, a missing header is the answer.
-        # From CUDA 13 on, Thrust and CUB lie in a folder that only nvcc searches by itself.
-        folders.update({f"{cuda}/include": "-I", f"{cuda}/include/cccl": "-idirafter"})
-    return folders
 
 
 def _is_own_cuda_file(settings: Settings, path: str) -> bool:
