@@ -10,7 +10,8 @@ from orchestrator.payload.launcher import cache
 from orchestrator.payload.records import comparison, variables
 from orchestrator.payload.records.file_states import Disk
 from orchestrator.payload.records.inputs import Observed, Surroundings
-from orchestrator.payload.watch import programs, tracer
+from orchestrator.payload.records.summary import Summary
+from orchestrator.payload.watch import programs, summary, tracer
 
 
 @pytest.fixture
@@ -22,6 +23,18 @@ def test_an_entry_of_an_earlier_release_does_not_serve_but_sync_leaves_it(now):
     old = Observed(salt="salt")
     assert "an earlier hpcbuild built it" in comparison.differences(old, now)[0]
     assert comparison.differences(comparison.apart_from_the_shell(old, now)[0], now) == []
+
+
+@pytest.mark.parametrize("variable", ["CPATH", "PATH"])
+def test_a_relative_folder_on_a_search_path_counts_but_not_for_sync(now, variable):
+    def shell(value):
+        return replace(now, variables={variable: value})
+
+    built = summary.observed_from(Summary(looked_up={variable: ["name"]}), shell("vendor/one"))
+    assert comparison.differences(built, shell("vendor/one:/nowhere:")) == []
+    for other in (shell("vendor/two"), now):
+        assert comparison.differences(built, other) == [f"the variable {variable} changed"]
+        assert comparison.differences(comparison.apart_from_the_shell(built, other)[0], other) == []
 
 
 def test_a_login_node_s_own_system_may_differ_from_the_job_s_until_it_changes(now):

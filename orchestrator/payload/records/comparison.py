@@ -47,7 +47,8 @@ def apart_from_the_shell(observed: Observed, now: Surroundings) -> tuple[Observe
     lasting = {}
     for variable, lookup in observed.lookups.items():
         if checksums.get(variable) == lookup.value:
-            lasting[variable] = lookup
+            relative_folders = lookups.relative_folders_in(now.variables, variable)
+            lasting[variable] = replace(lookup, relative_folders=relative_folders)
         elif variable != "PATH" and _found_otherwise(variable, observed, now, disk):
             lacking.append(variable)
     rest = replace(
@@ -68,6 +69,9 @@ def apart_from_the_shell(observed: Observed, now: Surroundings) -> tuple[Observe
 def _changed_variables(observed: Observed, now: Surroundings) -> list[str]:
     checksums = now.variable_checksums(observed.salt)
     changed = {name for name, then in observed.variables.items() if checksums.get(name) != then}
+    for variable, lookup in observed.lookups.items():
+        if lookup.relative_folders != lookups.relative_folders_in(now.variables, variable):
+            changed.add(variable)
     if observed.matching_digest:
         matching, digest = now.matching(observed.patterns, observed.salt)
         if digest != observed.matching_digest:

@@ -34,6 +34,8 @@ class Lookup:
     """Checksums of what the names led to."""
     value: Optional[str] = None
     """A salted checksum of the variable. It only tells whether two shells differ."""
+    relative_folders: List[str] = field(default_factory=list)
+    """What these hold depends on where the build stands, so they count by their text."""
 
 
 def empty_folder(work: str, variable: str) -> str:
@@ -44,6 +46,12 @@ def empty_folder(work: str, variable: str) -> str:
 def folders_in(variables: Mapping[str, str], variable: str) -> list[str]:
     return [
         os.path.normpath(folder) for folder in variables.get(variable, "").split(":") if os.path.isabs(folder)
+    ]
+
+
+def relative_folders_in(variables: Mapping[str, str], variable: str) -> list[str]:
+    return [
+        folder for folder in variables.get(variable, "").split(":") if folder and not os.path.isabs(folder)
     ]
 
 

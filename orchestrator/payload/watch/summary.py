@@ -141,6 +141,7 @@ def observed_from(summary: Summary, now: Surroundings) -> Observed:
     for variable, names in summary.looked_up.items():
         if names:
             lookup = Lookup(sorted(set(names)), value=checksums.get(variable))
+            lookup.relative_folders = lookups.relative_folders_in(now.variables, variable)
             found = lookups.find(variable, now.search_folders(variable), lookup.names, disk)
             lookup.found = lookups.checksums(found, lookup.names, disk)
             observed.lookups[variable] = lookup
