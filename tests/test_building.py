@@ -127,9 +127,10 @@ def test_after_a_torch_change_only_files_that_include_torch_are_compiled(user):
     torch = site_packages(after := user.new_env("after", torch=True)) / "torch"
     sh("cp", "-as", f"{real}/torch", torch)
     (torch.parent / "nvidia").symlink_to(f"{real}/nvidia")
-    text = (torch / "version.py").read_text()
-    (torch / "version.py").unlink()
-    (torch / "version.py").write_text(text.replace("2.14.1", "2.14.2"))
+    for path in (torch / "version.py", torch / "include/torch/version.h"):
+        text = path.read_text()
+        path.unlink()
+        path.write_text(text.replace("2.14.1", "2.14.2") + "\n")
     run = user.json(*request, "--env", after)
     events = (user.run_folder(run) / "build.progress").read_text().splitlines()
     assert [event for event in events if event.startswith("compiled") and " hit " not in event] == [
