@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Union
 
 import yaml
 
-from orchestrator.config.misreadings import Entry, Misreading, find_misreading
+from orchestrator.config.misreadings import KeyAndValue, Misreading, find_misreading
 from orchestrator.errors import InputError, InputWarning
 from orchestrator.text import printable
 
@@ -233,7 +233,9 @@ class _Converter:
                     f"{self._place(key)}: duplicate key '{key.value}', first set on line {first}",
                     fix="Keep one of the two.",
                 )
-            if misread := find_misreading(Entry(path[-1] if path else None, node, key, value, self._text)):
+            if misread := find_misreading(
+                KeyAndValue(path[-1] if path else None, node, key, value, self._text)
+            ):
                 self._report(misread)
             self.places[(*path, key.value)] = self._place(key)
             mapping[key.value] = self.convert(value, (*path, key.value))

@@ -50,7 +50,7 @@ class Misreading(NamedTuple):
     is_certain: bool = True
 
 
-class Entry(NamedTuple):
+class KeyAndValue(NamedTuple):
     """One `key: value` of a file."""
 
     parent: str | int | None
@@ -67,7 +67,7 @@ class Entry(NamedTuple):
         return Misreading(self.key, f"{self.key.value}: {problem}", fix, is_certain)
 
 
-def find_misreading(entry: Entry) -> Misreading | None:
+def find_misreading(entry: KeyAndValue) -> Misreading | None:
     """Return how YAML misreads the entry, if it does."""
     key, value = entry.key, entry.value
     # An alias points back at a value that was looked at where it is written.
@@ -92,20 +92,20 @@ def find_misreading(entry: Entry) -> Misreading | None:
     return _of_text(entry, value) or _of_items(entry, [value])
 
 
-def _comment_after(entry: Entry) -> str:
+def _comment_after(entry: KeyAndValue) -> str:
     """Return the comment on the line where the value ends."""
     comment = re.compile(r"[ \t]+(#.*)").match(entry.text, entry.value.end_mark.index)
     return comment[1] if comment else ""
 
 
-def _comments_below(entry: Entry, indent: int) -> list[str]:
+def _comments_below(entry: KeyAndValue, indent: int) -> list[str]:
     """Return the comment lines that follow the value and have at least this indentation."""
     end = entry.key.end_mark.index if not entry.value.value else entry.value.end_mark.index
     lines = re.compile(rf".*((?:\n {{{indent},}}#.*)*)").match(entry.text, end)
     return [line.strip() for line in lines[1].splitlines()[1:]] if lines else []
 
 
-def _of_text(entry: Entry, value: yaml.ScalarNode) -> Misreading | None:
+def _of_text(entry: KeyAndValue, value: yaml.ScalarNode) -> Misreading | None:
     key, typed, comment = entry.key.value, entry.typed(value), _comment_after(entry)
     if not value.value and re.match(r">\d", typed):
         return entry.misread("YAML reads a leading > as the start of a block of text")
@@ -131,7 +131,7 @@ def _of_text(entry: Entry, value: yaml.ScalarNode) -> Misreading | None:
     return None
 
 
-def _of_code(entry: Entry, value: yaml.ScalarNode) -> Misreading | None:
+def _of_code(entry: KeyAndValue, value: yaml.ScalarNode) -> Misreading | None:
     typed, column = entry.typed(value), entry.key.start_mark.column
     lost = "YAML reads the text from # on as a comment"
     if value.style in ("|", ">") and not value.value and _comments_below(entry, 0):
@@ -167,7 +167,7 @@ def _comments_out_what_is_found(comment: str, edit: yaml.MappingNode) -> bool:
     return bool(comment) and any(comment.lstrip("# ").strip() == each.strip() for each in found)
 
 
-def _of_items(entry: Entry, items: list[yaml.Node]) -> Misreading | None:
+def _of_items(entry: KeyAndValue, items: list[yaml.Node]) -> Misreading | None:
     key = entry.key.value
     for previous, item in zip([None, *items], items):
         if not isinstance(item, yaml.ScalarNode) or item.style not in (None, ">"):
@@ -191,7 +191,7 @@ def _is_several(key: str, value: str) -> bool:
     return key == "modules" and (len(re.findall(_MODULE_COMMANDS, value)) > 1 or ", " in value)
 
 
-def _continues(entry: Entry, option: yaml.Node, item: yaml.ScalarNode) -> bool:
+def _continues(entry: KeyAndValue, option: yaml.Node, item: yaml.ScalarNode) -> bool:
     """Return whether `item` is the rest of the value of `option`, and no argument of its own."""
     between = entry.text[option.end_mark.index : item.start_mark.index]
     if between == ", ":

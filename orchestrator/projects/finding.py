@@ -103,7 +103,7 @@ def extension_folders(top: Path, folder: Path | None = None) -> Iterator[Path]:
     with os.scandir(folder) as entries:
         inner = sorted(Path(entry.path) for entry in entries if entry.is_dir(follow_symlinks=False))
     for path in inner:
-        if not is_for_use(path.name) or file_kinds.of_folder(path, False) is not file_kinds.Kind.SOURCE:
+        if not is_for_use(path.name) or file_kinds.of_folder(path, False) is not file_kinds.FileKind.SOURCE:
             continue
         setup = path / "setup.py"
         if setup.is_file() and builds_extension(setup.read_text(errors="replace")):

@@ -39,7 +39,7 @@ _OPERAND_ROLES: dict[str, Role] = {
 }
 
 
-class Argument(NamedTuple):
+class TypedWord(NamedTuple):
     option: str
     """The option that `text` is the value of; empty for a flag, a command or an operand."""
     text: str
@@ -49,7 +49,7 @@ class Argument(NamedTuple):
 @dataclass(frozen=True)
 class CommandLine:
     command: str
-    arguments: tuple[Argument, ...]
+    arguments: tuple[TypedWord, ...]
 
     @classmethod
     def parse(cls, words: Sequence[str]) -> CommandLine:
@@ -58,16 +58,16 @@ class CommandLine:
         for word in rest:
             option, equals, value = word.partition("=")
             if only_operands or word == "-" or not word.startswith("-"):
-                arguments.append(Argument("", word, _OPERAND_ROLES.get(command)))
+                arguments.append(TypedWord("", word, _OPERAND_ROLES.get(command)))
                 if not command or command in GROUPS:
                     command = f"{command} {word}".strip()
             elif (
                 VALUE_OPTION.fullmatch(option) and (text := value if equals else next(rest, None)) is not None
             ):
-                arguments.append(Argument(option, text, _OPTION_ROLES.get(option)))
+                arguments.append(TypedWord(option, text, _OPTION_ROLES.get(option)))
             else:
                 only_operands = word == "--"
-                arguments.append(Argument("", word))
+                arguments.append(TypedWord("", word))
         return cls(command, tuple(arguments))
 
     def value(self, option: str) -> str | None:
@@ -80,14 +80,14 @@ class CommandLine:
         return [each.text for each in self.arguments if each.role == role]
 
     def has_flag(self, flag: str) -> bool:
-        return Argument("", flag) in self.arguments
+        return TypedWord("", flag) in self.arguments
 
     def without(self, *options: str) -> CommandLine:
         return CommandLine(self.command, tuple(each for each in self.arguments if each.option not in options))
 
     def with_option(self, option: str, text: str) -> CommandLine:
-        end = self.arguments.index(Argument("", "--")) if self.has_flag("--") else len(self.arguments)
-        added = Argument(option, text, _OPTION_ROLES.get(option))
+        end = self.arguments.index(TypedWord("", "--")) if self.has_flag("--") else len(self.arguments)
+        added = TypedWord(option, text, _OPTION_ROLES.get(option))
         return CommandLine(self.command, (*self.arguments[:end], added, *self.arguments[end:]))
 
     def words(self) -> Iterator[str]:

@@ -20,7 +20,7 @@ class Gres(NamedTuple):
     amount: int
 
 
-class Node(NamedTuple):
+class SlurmNode(NamedTuple):
     cores: int
     memory: int
     """In MiB."""
@@ -64,13 +64,13 @@ class Node(NamedTuple):
         return values[0]
 
 
-def out_of_service(partition: str | None, cluster: str) -> list[Node]:
+def out_of_service(partition: str | None, cluster: str) -> list[SlurmNode]:
     """Return one of each kind of the partition's nodes that is drained, down or reserved."""
     within = ["-p", partition] if partition else []
     nodes = []
     for row in commands.rows("sinfo", *commands.on(cluster), "-h", "-e", *within, "-o", "%T|%c|%m|%G|%f"):
         if len(row) == 5 and row[1].isdecimal() and row[2].isdecimal() and not _IN_SERVICE.fullmatch(row[0]):
-            nodes.append(Node(int(row[1]), int(row[2]), parse_gres(row[3]), row[4].split(",")))
+            nodes.append(SlurmNode(int(row[1]), int(row[2]), parse_gres(row[3]), row[4].split(",")))
     return nodes
 
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 
-class Kind(enum.Enum):
+class FileKind(enum.Enum):
     SOURCE = "copied, and part of the identity"
     DATA = "linked to"
     LEFTOVER = "copied by the job, since a build may write over it"
@@ -85,50 +85,50 @@ def is_for_outputs(folder: Path) -> bool:
     return any(os.path.exists(folder.parent / name) for name in _PROJECT_FILES)
 
 
-def of_file(name: str, real: Path, size: int, in_package: bool, among_outputs: bool) -> Kind:
+def of_file(name: str, real: Path, size: int, in_package: bool, among_outputs: bool) -> FileKind:
     """Classify a file that git does not track. `name` differs from that of `real` behind a link."""
     if _OF_A_TOOL.fullmatch(name):
-        return Kind.WITHHELD
+        return FileKind.WITHHELD
     if is_secret(name) or is_secret(real.name):
-        return Kind.DATA
+        return FileKind.DATA
     is_large_data = size > _LARGE_FILE and _DATA.fullmatch(name)
     if _COMPILED.fullmatch(name) or (among_outputs and not is_large_data):
-        return Kind.LEFTOVER
+        return FileKind.LEFTOVER
     if _LOG.fullmatch(name):
-        return Kind.DATA if size > _LARGE_LOG else Kind.LEFTOVER
+        return FileKind.DATA if size > _LARGE_LOG else FileKind.LEFTOVER
     if in_package or is_code(name) or is_code(real.name):
-        return Kind.SOURCE
+        return FileKind.SOURCE
     if _DATA.fullmatch(name) or _DATA.fullmatch(real.name) or size > _LARGE_FILE:
-        return Kind.DATA
+        return FileKind.DATA
     if not os.access(real, os.R_OK):
-        return Kind.DATA
-    return Kind.SOURCE
+        return FileKind.DATA
+    return FileKind.SOURCE
 
 
-def of_folder(path: Path, in_package: bool, among_outputs: bool = False) -> Kind:
+def of_folder(path: Path, in_package: bool, among_outputs: bool = False) -> FileKind:
     """Classify a folder in which git tracks nothing. What a SOURCE or LEFTOVER one holds is classified in turn."""
     name = path.name
     if _is_of_a_tool(path):
-        return Kind.WITHHELD
+        return FileKind.WITHHELD
     if is_package(path):
-        return Kind.SOURCE
+        return FileKind.SOURCE
     if name in _TRACKER_FOLDERS:
-        return Kind.WITHHELD
+        return FileKind.WITHHELD
     if name in (".ssh", ".aws"):
-        return Kind.DATA
+        return FileKind.DATA
     if in_package:
-        return Kind.SOURCE
+        return FileKind.SOURCE
     if not os.access(path, os.R_OK | os.X_OK):
-        return Kind.DATA
+        return FileKind.DATA
     if among_outputs or is_for_outputs(path):
-        return Kind.LEFTOVER
+        return FileKind.LEFTOVER
     holds_runs = bool(_LOG_FOLDER.fullmatch(name) or _OUTPUT_FOLDER.fullmatch(name))
     survey = _survey(path, holds_runs)
     if survey.has_code:
-        return Kind.SOURCE
+        return FileKind.SOURCE
     if holds_runs or _DATA_FOLDER.fullmatch(name) or survey.is_data_set:
-        return Kind.DATA
-    return Kind.SOURCE
+        return FileKind.DATA
+    return FileKind.SOURCE
 
 
 def _is_of_a_tool(path: Path) -> bool:

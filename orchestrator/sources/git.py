@@ -39,7 +39,7 @@ Tags = dict[str, str]
 """Object ids by ref, as `git ls-remote` lists them: an annotated tag's commit is under REF^{}."""
 
 
-class Resolved(NamedTuple):
+class ResolvedRef(NamedTuple):
     commit: str
     tags: Tags | None
     """All tags of the origin, or None if it did not answer."""
@@ -268,16 +268,16 @@ class Mirror:
         answer = _ask_server(self._network, ("ls-remote", "--tags", "--"), url, (), _OPTIONAL_ANSWER_SECONDS)
         return _tags(answer.stdout) if answer.ok else None
 
-    def resolve(self, ref: str | None) -> Resolved:
+    def resolve(self, ref: str | None) -> ResolvedRef:
         """Return the commit that `ref`, or else the default branch, names at the origin now."""
         ref = ref or "HEAD"
         if re.fullmatch("[0-9a-fA-F]{40}", ref):
-            return Resolved(ref.lower(), self._tags_if_reachable())
+            return ResolvedRef(ref.lower(), self._tags_if_reachable())
         listing = self._remote(("ls-remote", "--"), self.url, timeout=120)
         refs, tags = _refs(listing), _tags(listing)
         for name in (ref, f"refs/tags/{ref}", f"refs/heads/{ref}", f"refs/{ref}", f"refs/remotes/{ref}"):
             if name in refs:
-                return Resolved(refs.get(name + "^{}", refs[name]), tags)
+                return ResolvedRef(refs.get(name + "^{}", refs[name]), tags)
         if re.fullmatch("[0-9a-fA-F]{4,39}", ref):
 
             def expand() -> str | None:
@@ -286,7 +286,7 @@ class Mirror:
                 return self._commit(ref)
 
             if commit := self._repairing(expand):
-                return Resolved(commit, tags)
+                return ResolvedRef(commit, tags)
         names = {match[1] for name in refs if (match := re.fullmatch(r"refs/(?:heads|tags)/([^^]*)", name))}
         raise InputError(
             f"{without_credentials(self.url)} has no branch, tag or commit '{ref}'",

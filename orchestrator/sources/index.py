@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _PIPS_DEFAULT_INDEX = "https://pypi.org/simple"
 
 
-class Release(NamedTuple):
+class IndexRelease(NamedTuple):
     version: Version
     url: str
     yanked: bool
@@ -66,7 +66,7 @@ class Index:
             indexes = []
         return [*self._settings.get("find-links", "").split(), *(f"{i.rstrip('/')}/{name}/" for i in indexes)]
 
-    def find(self, requirement: Requirement, python: str) -> Release:
+    def find(self, requirement: Requirement, python: str) -> IndexRelease:
         """Return the newest release that accepts `python`, or else the newest, whose needs can then be shown."""
         name, fault = canonicalize_name(requirement.name), None
         links: list[Link] = []
@@ -139,7 +139,7 @@ def _files_of(name: str, links: list[Link]) -> Iterator[tuple[Version, Link]]:
             yield Version(package.version), link
 
 
-def _releases(name: str, links: list[Link]) -> list[Release]:
+def _releases(name: str, links: list[Link]) -> list[IndexRelease]:
     """Return the source distributions of `name` among `links`, in their order."""
     sources = []
     wheels: dict[Version, list[str]] = {}
@@ -153,7 +153,9 @@ def _releases(name: str, links: list[Link]) -> list[Release]:
         has_wheel = version in wheels
         is_pure = has_wheel and all(name.endswith("-none-any.whl") for name in wheels[version])
         url = _with_checksum(link)
-        releases.append(Release(version, url, link.is_yanked, link.requires_python or "", has_wheel, is_pure))
+        releases.append(
+            IndexRelease(version, url, link.is_yanked, link.requires_python or "", has_wheel, is_pure)
+        )
     return releases
 
 

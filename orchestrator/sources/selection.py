@@ -13,13 +13,13 @@ from typing import NamedTuple
 from orchestrator.errors import InputError
 from orchestrator.payload.records.spec import LIST_FILTERED_FILES
 from orchestrator.sources import archives, file_kinds
-from orchestrator.sources.file_kinds import Kind
+from orchestrator.sources.file_kinds import FileKind
 from orchestrator.sources.git import run_git
 
 _MOST_ORDERED = 1000
 
 
-class Selected(NamedTuple):
+class SelectedFile(NamedTuple):
     """A file, a link or an empty folder."""
 
     name: str
@@ -32,7 +32,7 @@ class Selected(NamedTuple):
 @dataclass
 class SelectedFiles:
     root: Path
-    entries: list[Selected] = field(default_factory=list)
+    entries: list[SelectedFile] = field(default_factory=list)
     linked: dict[str, str] = field(default_factory=dict)
     """Data and secrets, from the name in the tree to the real path."""
     leftovers: dict[str, str] = field(default_factory=dict)
@@ -81,7 +81,7 @@ class _Walk:
         self._selection = SelectedFiles(root)
         self._tracked: set[str] = set()
         self._filtered: set[str] = set()
-        self._links: list[tuple[_Folder, Selected]] = []
+        self._links: list[tuple[_Folder, SelectedFile]] = []
 
     def run(self) -> SelectedFiles:
         self._enter(_Folder("", self._root))
@@ -103,7 +103,7 @@ class _Walk:
             folder = replace(folder, holds_outputs=True)
         is_kept_empty = folder.name in self._tracked or not (folder.in_checkout or folder.holds_outputs)
         if folder.name and not names and is_kept_empty:
-            self._add(Selected(folder.name, folder.real, folder.real.stat()))
+            self._add(SelectedFile(folder.name, folder.real, folder.real.stat()))
         for base in names:
             name, path = posixpath.join(folder.name, base), folder.real / base
             try:
@@ -111,9 +111,9 @@ class _Walk:
             except FileNotFoundError:
                 continue
             if stat.S_ISLNK(status.st_mode):
-                self._links.append((folder, Selected(name, path, status, os.readlink(path))))
+                self._links.append((folder, SelectedFile(name, path, status, os.readlink(path))))
             else:
-                self._visit(folder, Selected(name, path, status), is_link=False)
+                self._visit(folder, SelectedFile(name, path, status), is_link=False)
 
     def _read_index(self, folder: _Folder) -> bool:
         """Note what the checkout at `folder` tracks. Return False if git cannot read it."""
@@ -134,28 +134,28 @@ class _Walk:
             self._filtered.update(posixpath.join(folder.name, name) for name in filtered.split("\0") if name)
         return listing.ok
 
-    def _visit(self, folder: _Folder, entry: Selected, is_link: bool) -> None:
+    def _visit(self, folder: _Folder, entry: SelectedFile, is_link: bool) -> None:
         """Select, link or skip a file or folder. With `is_link`, `entry` describes the link's target."""
         is_folder = stat.S_ISDIR(entry.status.st_mode)
         if entry.path in self._exclude or not (is_folder or stat.S_ISREG(entry.status.st_mode)):
             return
         base = posixpath.basename(entry.name)
         if entry.name in self._keep or (self._is_in_clone(entry.name) and not is_link):
-            kind = Kind.SOURCE
+            kind = FileKind.SOURCE
         elif is_folder:
             kind = file_kinds.of_folder(folder.real / base, folder.in_package, folder.holds_outputs)
         else:
             kind = file_kinds.of_file(
                 base, entry.path, entry.status.st_size, folder.in_package, folder.holds_outputs
             )
-        if kind is Kind.WITHHELD and entry.name in self._tracked:
-            kind = Kind.DATA  # A link that git tracks must still lead somewhere.
+        if kind is FileKind.WITHHELD and entry.name in self._tracked:
+            kind = FileKind.DATA  # A link that git tracks must still lead somewhere.
 
-        if kind is Kind.DATA:
+        if kind is FileKind.DATA:
             self._selection.linked[entry.name] = str(entry.path)
-        elif kind is Kind.LEFTOVER and not is_folder:
+        elif kind is FileKind.LEFTOVER and not is_folder:
             self._selection.leftovers[entry.name] = str(entry.path)
-        elif kind is not Kind.WITHHELD:
+        elif kind is not FileKind.WITHHELD:
             if is_link and entry.name in self._tracked:
                 self._selection.exceeds_git = True
             if is_folder:
@@ -168,7 +168,7 @@ class _Walk:
     def _is_in_clone(self, name: str) -> bool:
         return name in self._tracked and name not in self._filtered
 
-    def _add_link(self, folder: _Folder, link: Selected, present: set[str]) -> None:
+    def _add_link(self, folder: _Folder, link: SelectedFile, present: set[str]) -> None:
         if not self._follow_links:
             self._add(link)
             return
@@ -185,7 +185,7 @@ class _Walk:
         elif real in self._root.parents or real in folder.real.parents:
             self._selection.linked[link.name] = str(real)  # A copy would hold itself.
         else:
-            self._visit(folder, Selected(link.name, real, status), is_link=True)
+            self._visit(folder, SelectedFile(link.name, real, status), is_link=True)
 
     def _name_in_tree(self, folder: _Folder, real: Path, present: set[str]) -> str | None:
         """Return the name under which the selection holds `real`, if it does."""
@@ -198,7 +198,7 @@ class _Walk:
             around = around.outer
         return None
 
-    def _pointing_at(self, folder: _Folder, link: Selected, target: str) -> Selected:
+    def _pointing_at(self, folder: _Folder, link: SelectedFile, target: str) -> SelectedFile:
         """Return `link` with a text that leads to `target` wherever the tree is unpacked."""
         written = posixpath.normpath(posixpath.join(folder.name, link.link or ""))
         leaves_tree = written.startswith("/") or written.partition("/")[0] == ".."
@@ -207,7 +207,7 @@ class _Walk:
         self._selection.exceeds_git = True
         return link._replace(link=posixpath.relpath(f"/{target}", f"/{folder.name}"))
 
-    def _add(self, entry: Selected) -> None:
+    def _add(self, entry: SelectedFile) -> None:
         self._selection.entries.append(entry)
         if not self._is_in_clone(entry.name):
             self._selection.exceeds_git = True

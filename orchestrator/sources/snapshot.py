@@ -22,7 +22,7 @@ from orchestrator.payload.base.ownership import ARCHIVE_TIME
 from orchestrator.payload.base.wheels import stays_inside
 from orchestrator.sources import archives
 from orchestrator.sources.archives import Member
-from orchestrator.sources.selection import Selected, SelectedFiles
+from orchestrator.sources.selection import SelectedFile, SelectedFiles
 
 T = TypeVar("T")
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
@@ -88,7 +88,7 @@ class _Checksum:
         self.hasher.update(data)
 
 
-def _member(entry: Selected) -> Member:
+def _member(entry: SelectedFile) -> Member:
     mode = entry.status.st_mode
     if not stat.S_ISREG(mode):
         return Member(entry.name, link=entry.link)
@@ -99,7 +99,7 @@ def _member(entry: Selected) -> Member:
 
 
 @contextlib.contextmanager
-def _unchanged(entry: Selected) -> Iterator[IO[bytes]]:
+def _unchanged(entry: SelectedFile) -> Iterator[IO[bytes]]:
     """Open a file, and raise _ChangedError afterwards if it is not the one that was selected."""
     with open(entry.path, "rb") as stream:
         try:

@@ -24,13 +24,13 @@ _TRIAL_SECONDS = 120
 
 
 @dataclass(frozen=True)
-class Change:
+class TableChange:
     name: str
     existed: bool
     backup: Path | None
 
 
-def add(home: Home, draft: Draft) -> Change:
+def add(home: Home, draft: Draft) -> TableChange:
     """If the trial fails or the table is refused, an earlier schedule of that name stays as it was."""
     schedule, folder = draft.schedule, draft.folder
     with _editing(home) as backups:
@@ -44,10 +44,10 @@ def add(home: Home, draft: Draft) -> Change:
         folder.save(schedule)
         if earlier and earlier.method != schedule.method:
             _take_out(Table(earlier.method), folder, backups)
-    return Change(schedule.name, earlier is not None, backup)
+    return TableChange(schedule.name, earlier is not None, backup)
 
 
-def remove(home: Home, name: str | None, force: bool = False) -> Change:
+def remove(home: Home, name: str | None, force: bool = False) -> TableChange:
     """With no name, the only schedule. `force` forgets one whose table is out of reach."""
     name = _only_name(home) if name is None else name
     entries.require_valid_name(name)
@@ -59,12 +59,12 @@ def remove(home: Home, name: str | None, force: bool = False) -> Change:
                 table = Table(schedule.method)
                 backup = _take_out(table, folder, backups)
                 if backup and table.holder() != schedule.holder:
-                    return Change(name, True, backup)  # A stray copy; the schedule itself goes on.
+                    return TableChange(name, True, backup)  # A stray copy; the schedule itself goes on.
                 _require_held_here(schedule)
         else:
             backup = _take_out_unrecorded(home, folder, backups, force)
         folder.clear()
-    return Change(name, True, backup)
+    return TableChange(name, True, backup)
 
 
 def _require_held_here(schedule: Schedule) -> None:
