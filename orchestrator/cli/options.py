@@ -128,7 +128,7 @@ RequirementsOption = Annotated[
         "--requirement",
         "-r",
         metavar="FILE",
-        help="Install what a requirements file, a conda environment file or a pyproject.toml lists. Repeatable.",
+        help="Install what a requirements file, a conda file, a pyproject.toml or a pylock.toml lists. Repeatable.",
     ),
 ]
 ExtraOption = Annotated[
