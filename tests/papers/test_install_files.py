@@ -120,6 +120,24 @@ def test_pyproject_with_uvs_tables():
     assert set(asked(read("pyproject.toml", "plots"))) - set(asked(listing)) == {"matplotlib"}
 
 
+def test_an_extra_that_compiles_is_not_chosen_for_the_user_if_it_has_alternatives():
+    text = '[project.optional-dependencies]\ngpu = ["ops"]\n[tool.uv]\nno-build-isolation-package = ["ops"]\n'
+    Path("p.toml").write_text(text)
+    assert set(asked(read("p.toml"))) == {"ops"}
+    Path("p.toml").write_text(text + 'conflicts = [[{extra = "gpu"}, {extra = "cpu"}]]')
+    assert not asked(read("p.toml"))
+
+
+def test_pixis_channels_versions_and_extras():
+    conda = '[dependencies]\ntqdm = {channel = "lab", version = ">=4"}\n'
+    Path("pixi.toml").write_text(
+        conda + '[pypi-dependencies]\na = "*"\nb = {version = ">=1", extras = ["c"]}'
+    )
+    listing = read("pixi.toml")
+    assert [spec.text for spec in listing.conda] == ["lab::tqdm >=4"]
+    assert [each.what for each in listing.requirements] == ["a", "b[c]>=1"]
+
+
 @pytest.mark.parametrize("name", SAMPLES)
 @pytest.mark.parametrize(
     "save",
