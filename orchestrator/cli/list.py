@@ -7,7 +7,7 @@ from orchestrator.cli.options import EnvOption, JsonOption, SiteOption
 from orchestrator.cli.output import Output, warn
 
 if TYPE_CHECKING:
-    from orchestrator.inventory.packages import Summary
+    from orchestrator.inventory.packages import PackageSummary
 
 
 def list_packages(env: EnvOption = None, site: SiteOption = None, as_json: JsonOption = False) -> None:
@@ -33,7 +33,7 @@ def list_packages(env: EnvOption = None, site: SiteOption = None, as_json: JsonO
         output.line(f"The env {facts.prefix} has no packages.")
 
 
-def _show(output: Output, summaries: list["Summary"]) -> None:
+def _show(output: Output, summaries: list["PackageSummary"]) -> None:
     rows = [("PACKAGE", "VERSION", "STATE", "HOW", "BUILT FOR", "ORIGIN")]
     for each in summaries:
         how = each.how or each.installer or "-"
@@ -48,7 +48,7 @@ def _show(output: Output, summaries: list["Summary"]) -> None:
         output.field("fix", advice)
 
 
-def _built_for(summary: "Summary") -> str:
+def _built_for(summary: "PackageSummary") -> str:
     built, parts = summary.built_for, []
     if built and built.torch:
         parts.append(f"torch {built.torch}")
@@ -57,7 +57,7 @@ def _built_for(summary: "Summary") -> str:
     return ", ".join(parts) or "-"
 
 
-def _origin(summary: "Summary") -> str:
+def _origin(summary: "PackageSummary") -> str:
     origin = summary.origin or "-"
     if summary.how == "index":
         return urlsplit(origin).hostname or origin  # A wheel's whole address can fill two lines.
@@ -66,7 +66,7 @@ def _origin(summary: "Summary") -> str:
     return origin
 
 
-def _advice(summary: "Summary") -> str:
+def _advice(summary: "PackageSummary") -> str:
     from orchestrator.cli.output import command
 
     if summary.state == "damaged":

@@ -9,7 +9,7 @@ from typing import Literal
 from packaging.utils import canonicalize_name
 
 from orchestrator.env import Env
-from orchestrator.inventory.packages import InstalledPackage
+from orchestrator.inventory.packages import PackageInEnv
 from orchestrator.model.facts import EnvFacts
 from orchestrator.model.graph import Edge
 from orchestrator.payload.install import installed
@@ -29,7 +29,7 @@ class Asker:
 
 
 class Askers:
-    def __init__(self, facts: EnvFacts, packages: Mapping[str, InstalledPackage]) -> None:
+    def __init__(self, facts: EnvFacts, packages: Mapping[str, PackageInEnv]) -> None:
         self._packages = packages
         self._env = Env.of(facts)
         self._python = facts.version
@@ -52,7 +52,7 @@ class Askers:
                 each.reasons = self.of(each.asker)
         return askers
 
-    def _direct(self, package: InstalledPackage) -> list[Asker]:
+    def _direct(self, package: PackageInEnv) -> list[Asker]:
         """Return what its install noted and still holds, and the packages that require it now."""
         dependents = self._dependents.get(package.name, [])
         requiring = {each.asker for each in dependents}
@@ -81,7 +81,7 @@ class Askers:
         return False
 
 
-def _of_unnoted_request(package: InstalledPackage) -> list[Asker]:
+def _of_unnoted_request(package: PackageInEnv) -> list[Asker]:
     record, metadata = package.record, package.metadata
     if record:
         if record.node or record.request.get("dependency"):

@@ -32,7 +32,7 @@ _progress = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class InstalledPackage:
+class PackageInEnv:
     name: str
     version: str
     metadata: Path | None
@@ -51,7 +51,7 @@ class BuiltFor:
 
 
 @dataclass
-class Summary:
+class PackageSummary:
     """One line of `hpcbuild list`."""
 
     name: str
@@ -69,20 +69,20 @@ class Summary:
     reasons: list[str] = field(default_factory=list)
 
 
-def installed_packages(env: EnvFacts) -> dict[str, InstalledPackage]:
+def installed_packages(env: EnvFacts) -> dict[str, PackageInEnv]:
     """Return the packages by canonical name, in order. Of two copies, the one that Python finds counts."""
     records = {canonicalize_name(record.package): record for record in envs.installs(env.layout)}
-    found: dict[str, InstalledPackage] = {}
+    found: dict[str, PackageInEnv] = {}
     for name, (version, metadata) in Env.of(env).distributions(env.path).items():
         record = None
         if _is_in_env(env, metadata) and installed.installer(metadata) == "hpcbuild":
             record = records.get(canonicalize_name(name))
-        found[name] = InstalledPackage(name, version, metadata, record)
+        found[name] = PackageInEnv(name, version, metadata, record)
     for link in Path(env.site_packages).glob("*.egg-link"):
         name = installed.name_of(link)
-        found.setdefault(name, InstalledPackage(name, _version_in(_linked_folder(link), name), link, None))
+        found.setdefault(name, PackageInEnv(name, _version_in(_linked_folder(link), name), link, None))
     for name, record in records.items():
-        found.setdefault(name, InstalledPackage(name, record.version, None, record))
+        found.setdefault(name, PackageInEnv(name, record.version, None, record))
     return dict(sorted(found.items()))
 
 
@@ -101,8 +101,8 @@ def _version_in(checkout: str, name: str) -> str:
     return ""
 
 
-def summarize(probes: Probes, env: EnvFacts, package: InstalledPackage, site: str | None) -> Summary:
-    summary = Summary(package.name, package.version)
+def summarize(probes: Probes, env: EnvFacts, package: PackageInEnv, site: str | None) -> PackageSummary:
+    summary = PackageSummary(package.name, package.version)
     if package.metadata:
         _add_what_any_installer_notes(summary, package.metadata)
     if package.record:
@@ -113,7 +113,7 @@ def summarize(probes: Probes, env: EnvFacts, package: InstalledPackage, site: st
     return summary
 
 
-def _add_what_any_installer_notes(summary: Summary, metadata: Path) -> None:
+def _add_what_any_installer_notes(summary: PackageSummary, metadata: Path) -> None:
     if metadata.suffix == ".egg-link":
         summary.how, summary.origin = "editable", _linked_folder(metadata)
         return
@@ -132,7 +132,7 @@ def _add_what_any_installer_notes(summary: Summary, metadata: Path) -> None:
         summary.how, summary.origin = "editable", str(local_path(str(origin)))
 
 
-def _add_what_hpcbuild_noted(summary: Summary, record: InstallRecord) -> None:
+def _add_what_hpcbuild_noted(summary: PackageSummary, record: InstallRecord) -> None:
     """Earlier releases kept no node, so the store's entry and the request fill in for it."""
     node: dict[str, Any] = record.node
     source = node.get("project", {}).get("source", {})
@@ -169,7 +169,7 @@ def _built_for(key: Key) -> BuiltFor:
     )
 
 
-def _add_damage(summary: Summary, env: EnvFacts, package: InstalledPackage) -> None:
+def _add_damage(summary: PackageSummary, env: EnvFacts, package: PackageInEnv) -> None:
     reasons = []
     if package.metadata is None:
         reasons.append(f"it was installed for another Python than the env's {env.version}")
@@ -192,7 +192,7 @@ def _add_damage(summary: Summary, env: EnvFacts, package: InstalledPackage) -> N
 
 
 def _add_staleness(
-    summary: Summary, probes: Probes, env: EnvFacts, record: InstallRecord, site: str | None
+    summary: PackageSummary, probes: Probes, env: EnvFacts, record: InstallRecord, site: str | None
 ) -> None:
     """A damaged package keeps that state, and gains the reasons."""
     if summary.origin in summary.missing:

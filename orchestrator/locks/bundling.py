@@ -21,7 +21,7 @@ from orchestrator.payload.records.pins import Pin
 from orchestrator.planning.compatibility import release
 from orchestrator.projects import names
 from orchestrator.projects.listing import Listed, Listing
-from orchestrator.projects.pylock import Lock
+from orchestrator.projects.pylock import LockFile
 from orchestrator.resolving.world import World
 
 
@@ -62,7 +62,7 @@ def gather_lock(world: World, listing: Listing, folder: Path) -> tuple[Graph, di
     return Graph(nodes=tuple(nodes)), addresses
 
 
-def _own_tags(lock: Lock) -> list[tags.Tag]:
+def _own_tags(lock: LockFile) -> list[tags.Tag]:
     """hpcbuild's lock has one wheel of each package, which is taken whatever --glibc says."""
     accepted: list[tags.Tag] = []
     for package in lock.standard.packages if lock.own.python else ():

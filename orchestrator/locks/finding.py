@@ -34,7 +34,7 @@ class UnknownOriginError(Exception):
     """Where a package came from cannot be told. The message is the reason."""
 
 
-class Finder:
+class ReleaseFinder:
     def __init__(self, network: Network, pip_options: Sequence[str], cache: Cache) -> None:
         self._network = network
         self._options = tuple(pip_options)

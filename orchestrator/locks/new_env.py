@@ -26,7 +26,7 @@ from orchestrator.planning.compatibility import release, short
 from orchestrator.planning.requirements import allows_python, applicable
 from orchestrator.projects.listing import Listing
 from orchestrator.projects.new_env import PYTHONS, about_gpus_of
-from orchestrator.projects.pylock import Lock
+from orchestrator.projects.pylock import LockFile
 from orchestrator.toolchains.envs import NewEnv, free_prefix, interpreters, is_conda_name
 from orchestrator.toolchains.pip import OWN_PIP, Pip, run_pip
 from orchestrator.toolchains.wheel_index import WheelIndex
@@ -65,7 +65,7 @@ def env_for_lock(
     return replace(new, torch=requirements, install_torch=install_torch), findings
 
 
-def _python_of(lock: Lock, local: list[str]) -> str:
+def _python_of(lock: LockFile, local: list[str]) -> str:
     if lock.own.python:
         return short(lock.own.python)
     limit = str(lock.standard.requires_python or "")
@@ -75,7 +75,7 @@ def _python_of(lock: Lock, local: list[str]) -> str:
     raise InputError(f"{lock.label}: no Python that hpcbuild knows is {limit}", fix="Make the env yourself.")
 
 
-def _about_torch(lock: Lock, has_wheel: bool, gpus: Sequence[Gpu]) -> list[Finding]:
+def _about_torch(lock: LockFile, has_wheel: bool, gpus: Sequence[Gpu]) -> list[Finding]:
     torch = lock.own.torch
     if torch is None:
         return []

@@ -18,7 +18,7 @@ from orchestrator.model.findings import Finding, error, warning
 from orchestrator.payload.records.pins import Pin, file_name_in
 from orchestrator.planning.compatibility import release, short
 from orchestrator.projects.listing import Listing
-from orchestrator.projects.pylock import Lock
+from orchestrator.projects.pylock import LockFile
 from orchestrator.secrecy import note_variables_in
 
 File = Union[pylock.PackageWheel, pylock.PackageSdist, pylock.PackageArchive]
@@ -100,7 +100,7 @@ def select(
     return selected
 
 
-def _pin_of(lock: Lock, package: pylock.Package, source: object) -> Pin | None:
+def _pin_of(lock: LockFile, package: pylock.Package, source: object) -> Pin | None:
     if not isinstance(source, (pylock.PackageWheel, pylock.PackageSdist, pylock.PackageArchive)):
         return None
     sha256 = source.hashes.get("sha256", "").lower()
@@ -136,7 +136,7 @@ def about_env(listing: Listing, selected: list[Selected], env: EnvFacts) -> list
     return findings
 
 
-def _about_torch(lock: Lock, selected: list[Selected], env: EnvFacts) -> list[Finding]:
+def _about_torch(lock: LockFile, selected: list[Selected], env: EnvFacts) -> list[Finding]:
     locked, present = lock.own.torch, torch_of(env)
     if locked and present and (locked.version, locked.cuda) == (present.version, present.cuda):
         if locked.build in ("", present.build):
@@ -154,7 +154,7 @@ def _about_torch(lock: Lock, selected: list[Selected], env: EnvFacts) -> list[Fi
     return [error("lock-mismatch", found, "", f"hpcbuild never changes an env's torch. {_CREATE}")]
 
 
-def _about_conda(lock: Lock, env: EnvFacts, wanted: Collection[str]) -> list[Finding]:
+def _about_conda(lock: LockFile, env: EnvFacts, wanted: Collection[str]) -> list[Finding]:
     if not lock.own.conda:
         return []
     present = {package.name: package for package in conda_packages(env)}

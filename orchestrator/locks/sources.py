@@ -27,7 +27,7 @@ from orchestrator.model.facts import Toolchain, Torch
 from orchestrator.model.source import Source
 from orchestrator.payload.base import files
 from orchestrator.projects.listing import Listed
-from orchestrator.projects.pylock import Lock
+from orchestrator.projects.pylock import LockFile
 from orchestrator.resolving.sourcing import Sourcing
 from orchestrator.secrecy import HIDDEN_IN_URL, public_text
 from orchestrator.sources import direct_url
@@ -84,7 +84,7 @@ def direct_url_of(locked: Selected) -> str | None:
     return json.dumps(record)
 
 
-def address_of(lock: Lock, locked: Selected, line: Listed) -> str:
+def address_of(lock: LockFile, locked: Selected, line: Listed) -> str:
     """Return the source as `submit` takes it."""
     source = locked.source
     if isinstance(source, pylock.PackageDirectory):

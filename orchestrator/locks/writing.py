@@ -21,7 +21,7 @@ from orchestrator.config.request import Request
 from orchestrator.config.site import Network
 from orchestrator.home import Home
 from orchestrator.locks import builds, contents
-from orchestrator.locks.finding import Finder, UnknownOriginError
+from orchestrator.locks.finding import ReleaseFinder, UnknownOriginError
 from orchestrator.model.facts import EnvFacts
 from orchestrator.model.graph import FromSource, IndexWheel, Node
 from orchestrator.payload.base import typed_json
@@ -170,7 +170,7 @@ class _Locker:
         self._env = env
         self._folder = folder
         self._fixes = builds.fixes_by_digest(home)
-        self._finder = Finder(network, index_options, Cache(home.cache))
+        self._finder = ReleaseFinder(network, index_options, Cache(home.cache))
 
     def lock(self, name: str, metadata: Path, record: InstallRecord | None) -> LockedPackage:
         package = LockedPackage(name, self._env.packages.get(name, ""))

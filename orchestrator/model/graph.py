@@ -111,7 +111,7 @@ class SourceBuild(FromSource):
 
 
 Node = Annotated[Union[Present, IndexWheel, Prebuilt, Stored, SourceBuild], Field(discriminator="kind")]
-Kind = TypeVar("Kind", bound=Package)
+NodeType = TypeVar("NodeType", bound=Package)
 
 
 class Reason(Model):
@@ -165,7 +165,7 @@ class Graph(Model):
             if edge.needed_to == "build" and edge.reason.asker == node.name
         ]
 
-    def of_kind(self, kind: type[Kind]) -> list[Kind]:
+    def of_kind(self, kind: type[NodeType]) -> list[NodeType]:
         return [node for node in self.nodes if isinstance(node, kind)]
 
     @property

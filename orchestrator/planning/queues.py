@@ -21,7 +21,7 @@ _MIG_SLICE = re.compile(r"\dg\.\d+gb")
 
 
 @dataclass(frozen=True)
-class Places:
+class QueueChoice:
     """The queues that a run may use, and who pays."""
 
     gpu: dict[str, Queue]
@@ -163,7 +163,7 @@ def choose_places(
     archs: list[int],
     accounts: dict[str, str | None],
     pinned: bool,
-) -> Places:
+) -> QueueChoice:
     """Return where a wheel for `archs` can be built and checked. `pinned`: the user named the first queue."""
     gpu: dict[str, Queue] = {}
     checks: dict[int, tuple[str, Queue]] = {}
@@ -195,7 +195,7 @@ def choose_places(
     if pinned and not build_on_cpu and first not in gpu:
         gpu, checks = {}, {}
     cpu = next(((name, queue) for name, queue in queues.items() if not queue.has_gpus), None)
-    return Places(
+    return QueueChoice(
         gpu, cpu if "cpu" in accounts else None, dict(sorted(checks.items())), accounts, build_on_cpu
     )
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from orchestrator.config.site import Queue, Site
 from orchestrator.model.plan import Stage, Step
-from orchestrator.planning.queues import Places
+from orchestrator.planning.queues import QueueChoice
 from orchestrator.units import slurm_time
 
 _SHORT_JOB = {"cores": 2, "memory": 8 * 1024, "time": 15 * 60}
@@ -30,7 +30,7 @@ class Work:
     """From --time. It beats every other limit of the jobs that compile or check."""
 
 
-def plan_stages(site: Site, placement: str, work: Work, places: Places) -> list[Stage]:
+def plan_stages(site: Site, placement: str, work: Work, places: QueueChoice) -> list[Stage]:
     building: tuple[Step, ...] = ("compile", "collect") if work.parts else ()
     if not work.parts and not work.check_on_gpu:
         return [Stage(name="install", steps=("check", "install"), on_login_node=True)]
@@ -57,7 +57,7 @@ def _finished(site: Site, stage: Stage, work: Work) -> Stage:
     return stage.model_copy(update={"queue": queue, "cluster": site.cluster_of(queue)})
 
 
-def _split(placement: str, work: Work, places: Places) -> list[Stage]:
+def _split(placement: str, work: Work, places: QueueChoice) -> list[Stage]:
     assert places.cpu
     name, queue = places.cpu
     on_cpu: tuple[Step, ...] = () if work.check_on_gpu else ("check",)
@@ -81,7 +81,7 @@ def _split(placement: str, work: Work, places: Places) -> list[Stage]:
     return stages
 
 
-def _with_install(site: Site, stages: list[Stage], places: Places) -> list[Stage]:
+def _with_install(site: Site, stages: list[Stage], places: QueueChoice) -> list[Stage]:
     parents = {name for stage in stages for name in stage.after}
     last = tuple(stage.name for stage in stages if stage.name not in parents)
     # A lone check job may install too; one of several cannot know whether the others pass.
@@ -114,7 +114,7 @@ def _sized(queue: Queue, work: Work | None = None) -> Queue:
 
 
 def _job(
-    name: str, steps: tuple[Step, ...], queue_name: str, queue: Queue, places: Places, **more: object
+    name: str, steps: tuple[Step, ...], queue_name: str, queue: Queue, places: QueueChoice, **more: object
 ) -> Stage:
     account = places.accounts.get("gpu" if queue.has_gpus else "cpu")
     values = {"name": name, "steps": steps, "queue_name": queue_name, "queue": queue, "account": account}

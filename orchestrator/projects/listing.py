@@ -12,7 +12,7 @@ from orchestrator.model.findings import Finding
 from orchestrator.text import is_url
 
 if TYPE_CHECKING:
-    from orchestrator.projects.pylock import Lock
+    from orchestrator.projects.pylock import LockFile
 
 MAX_REQUIREMENTS = 5000
 
@@ -83,7 +83,7 @@ class Listing:
     unlisted: list[str] = field(default_factory=list)
     """The folders of packages that no file lists."""
     findings: list[Finding] = field(default_factory=list)
-    lock: Lock | None = None
+    lock: LockFile | None = None
     """If the one file is a pylock.toml. `requirements` then only names its packages, and gives their paths."""
 
     def add(self, listed: Listed, is_constraint: bool = False) -> None:

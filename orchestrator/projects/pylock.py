@@ -23,7 +23,7 @@ _FIX = "Write it again with `hpcbuild lock`, or with the tool that made it."
 
 
 @dataclass(frozen=True)
-class Lock:
+class LockFile:
     file: Path
     standard: pylock.Pylock
     own: LockTable
@@ -55,7 +55,7 @@ def read_lock(file: Path, listing: Listing) -> None:
     except pylock.PylockValidationError as mistake:
         raise InputError(f"{label}: {mistake}", fix=_FIX) from None
     own = _own_table(LockTable, standard.tool, label)
-    lock = Lock(file, standard, own, _places(file, standard))
+    lock = LockFile(file, standard, own, _places(file, standard))
     listing.files.append(file)
     listing.lock = lock
     listing.extras.update(standard.extras or (), standard.dependency_groups or ())
@@ -90,7 +90,7 @@ def _places(file: Path, standard: pylock.Pylock) -> dict[str, str]:
     return {package.name: f"{label}:{number}" for package, number in zip(standard.packages, numbers)}
 
 
-def _line_of(lock: Lock, package: pylock.Package) -> Listed:
+def _line_of(lock: LockFile, package: pylock.Package) -> Listed:
     place, folder = lock.places[package.name], package.directory
     if folder:
         path = lock.path_of(os.path.join(folder.path, folder.subdirectory or ""))

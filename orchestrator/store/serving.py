@@ -17,7 +17,7 @@ from orchestrator.store.keys import store_name
 DemandFor = Callable[[Entry], Demand]
 
 
-class Lookup(NamedTuple):
+class StoreAnswer(NamedTuple):
     serving: Entry | None
     passed_over: list[tuple[Entry, list[str]]]
     """The builds of the same source that do not serve, the newest first, each with the reasons."""
@@ -34,7 +34,7 @@ class Changes(NamedTuple):
         return [*self.of_key, *self.of_other_inputs]
 
 
-def find_build(store: Store, project: Project, demand_for: DemandFor, check_digest: str) -> Lookup:
+def find_build(store: Store, project: Project, demand_for: DemandFor, check_digest: str) -> StoreAnswer:
     """Return the newest build that serves. One that has passed on a GPU comes first, since it may save a job."""
     serving, passed_over = None, []
     for entry in store.of_source(store_name(project), project.source.identity):
@@ -50,7 +50,7 @@ def find_build(store: Store, project: Project, demand_for: DemandFor, check_dige
         serving = entry
         if has_passed_on_gpu:
             break
-    return Lookup(serving, passed_over)
+    return StoreAnswer(serving, passed_over)
 
 
 def find_prebuilt(

@@ -81,7 +81,7 @@ def _take_prebuilt(resolution: Resolution, candidate: Candidate, guess: Project)
     return True
 
 
-def _why_it_is_built(guess: Project, lookup: serving.Lookup) -> list[Finding]:
+def _why_it_is_built(guess: Project, lookup: serving.StoreAnswer) -> list[Finding]:
     """Return why the newest build of this same source does not serve."""
     if not lookup.passed_over:
         return []

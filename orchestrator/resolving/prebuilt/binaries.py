@@ -19,7 +19,7 @@ _CPUS = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64", "EM_PPC64": "ppc64le"}
 
 
 @dataclass(frozen=True)
-class Binary:
+class Linkage:
     path: Path
     cpu: str
     libraries: list[str]
@@ -34,7 +34,7 @@ def is_binary(path: Path) -> bool:
         return stream.read(4) == b"\x7fELF"
 
 
-def read_binary(path: Path) -> Binary:
+def read_binary(path: Path) -> Linkage:
     """Raises pyelftools' ELFError for a damaged file."""
     libraries, versions, undefined = [], [], []
     search_path: list[str] = []
@@ -52,7 +52,7 @@ def read_binary(path: Path) -> Binary:
                     if symbol["st_shndx"] == "SHN_UNDEF" and symbol["st_info"]["bind"] == "STB_GLOBAL":
                         undefined.append(symbol.name)
         machine = str(elf["e_machine"])
-    return Binary(path, _CPUS.get(machine, machine), libraries, search_path, versions, undefined)
+    return Linkage(path, _CPUS.get(machine, machine), libraries, search_path, versions, undefined)
 
 
 def not_defined_in(libraries: Iterable[Path], symbols: set[str]) -> set[str]:

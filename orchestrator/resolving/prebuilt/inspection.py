@@ -23,7 +23,7 @@ from orchestrator.planning import compatibility
 from orchestrator.planning.compatibility import release, short
 from orchestrator.planning.requirements import accepts, allows_python, applicable
 from orchestrator.resolving.prebuilt import binaries
-from orchestrator.resolving.prebuilt.binaries import Binary
+from orchestrator.resolving.prebuilt.binaries import Linkage
 
 # The GLIBCXX version of the first libstdc++ with each recent CXXABI version.
 _CXXABI = {"1.3.10": "3.4.22", "1.3.11": "3.4.23", "1.3.12": "3.4.26", "1.3.13": "3.4.29", "1.3.14": "3.4.31"}
@@ -143,7 +143,7 @@ class Inspector:
                     names_its_torch = True
         return names_its_torch
 
-    def _refuse_other_system(self, found: list[Binary]) -> None:
+    def _refuse_other_system(self, found: list[Linkage]) -> None:
         if other := {each.cpu for each in found} - {self.machine.cpu}:
             raise UnfitError("wheel-invalid", f"is for {min(other)}, and this machine is {self.machine.cpu}")
         needed = [version for each in found for version in each.versions]
@@ -159,7 +159,7 @@ class Inspector:
             reason = f"needs a libstdc++ with GLIBCXX_{libstdcxx}, and the env's has {self.env.libstdcxx}"
             raise UnfitError("libstdcxx-too-old", reason)
 
-    def _refuse_other_torch(self, found: list[Binary], names_its_torch: bool) -> bool:
+    def _refuse_other_torch(self, found: list[Linkage], names_its_torch: bool) -> bool:
         """Returns whether the binaries use torch."""
         undefined = {symbol for each in found for symbol in each.undefined}
         of_torch = {
@@ -181,7 +181,7 @@ class Inspector:
             raise UnfitError("torch-abi-mismatch", "does not say which torch it was built for")
         return True
 
-    def _refuse_missing_libraries(self, found: list[Binary], folder: Path, uses_torch: bool) -> None:
+    def _refuse_missing_libraries(self, found: list[Linkage], folder: Path, uses_torch: bool) -> None:
         env = self.env
         folders = [Path(env.prefix, "lib")]
         if env.torch and uses_torch:
