@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from packaging.utils import canonicalize_name
 from orchestrator.bundles.opening import open_project_bundle
 from orchestrator.config.request import Request
 from orchestrator.config.site import Network
+from orchestrator.env import Env
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.home import Home
 from orchestrator.locks import selecting
@@ -28,7 +29,7 @@ from orchestrator.projects.listing import Listing
 from orchestrator.projects.new_env import PYTHONS, about_gpus_of
 from orchestrator.projects.pylock import LockFile
 from orchestrator.toolchains.envs import NewEnv, free_prefix, interpreters, is_conda_name
-from orchestrator.toolchains.pip import OWN_PIP, Pip, run_pip
+from orchestrator.toolchains.pip import own_pip_under, run_pip
 from orchestrator.toolchains.wheel_index import WheelIndex
 
 
@@ -102,29 +103,35 @@ def _install_torch(home: Home, network: Network, request: Request, listing: List
     LockedFiles(network, bundle.folder if bundle else None).fetch_all(
         [(pin, index.place_of(pin)) for pin in pins.values()]
     )
-    needed: set[tuple[str, str]] = set()
-    waiting = [("torch", "")]
-    while waiting:
-        name, extra = waiting.pop()
-        if name not in pins or (name, extra) in needed:
-            continue
-        needed.add((name, extra))
-        requires = wheels.metadata(index.place_of(pins[name])).get_all("Requires-Dist", [])
-        for requirement in applicable(requires, env.version, [extra]):
-            waiting += [(canonicalize_name(requirement.name), each) for each in ("", *requirement.extras)]
-    # By name and not by path, or pip would note hpcbuild's own folder as each package's origin.
-    chosen = sorted({name for name, _ in needed})
-    with tempfile.TemporaryDirectory() as folder:
+    places = {name: index.place_of(pin) for name, pin in pins.items()}
+    chosen = _torch_and_its_needs(places, env.version)
+    with tempfile.TemporaryDirectory() as links, tempfile.TemporaryDirectory() as scratch:
+        # By name and not by path, or pip would note hpcbuild's own folder as each package's origin.
         for name in chosen:
-            Path(folder, pins[name].file_name).symlink_to(index.place_of(pins[name]))
+            Path(links, pins[name].file_name).symlink_to(places[name])
+        if release(env.version)[:2] < sys.version_info[:2]:
+            pip = index.pip()  # hpcbuild's own may not run in an older Python.
+        else:
+            pip = own_pip_under(Env.of(env), Path(scratch))
         words = ["install", "--no-deps", "--force-reinstall", "--no-warn-script-location", *chosen]
-        is_older = (
-            release(env.version)[:2] < sys.version_info[:2]
-        )  # Then hpcbuild's own pip may not run in it.
-        pip = index.pip() if is_older else Pip(OWN_PIP.env, (*OWN_PIP.start, "--python", env.python))
-        run_pip(pip, words, network, offline=folder)
+        run_pip(pip, words, network, offline=links)
     # pip marks all that it is given as asked for.
     marks = metadata_folders(env)
     for each in selected:
         if each.name in chosen and each.name != "torch" and not each.own.requested:
             (marks[each.name] / "REQUESTED").unlink(missing_ok=True)
+
+
+def _torch_and_its_needs(locked: Mapping[str, Path], python: str) -> list[str]:
+    """`locked` are the lock's wheels, by name."""
+    needed: set[tuple[str, str]] = set()
+    waiting = [("torch", "")]
+    while waiting:
+        name, extra = waiting.pop()
+        if name not in locked or (name, extra) in needed:
+            continue
+        needed.add((name, extra))
+        requires = wheels.metadata(locked[name]).get_all("Requires-Dist", [])
+        for requirement in applicable(requires, python, [extra]):
+            waiting += [(canonicalize_name(requirement.name), each) for each in ("", *requirement.extras)]
+    return sorted({name for name, _ in needed})

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Callable, NamedTuple
 
-from orchestrator import process
 from orchestrator.config.request import Request
 from orchestrator.config.site import Site
+from orchestrator.env import Env
 from orchestrator.errors import HpcbuildError
 from orchestrator.home import Home
 from orchestrator.model.facts import EnvFacts, Facts
@@ -106,7 +106,9 @@ class Backends:
         folder = Path(tempfile.mkdtemp(dir=self.scratch))
         script = scripts.write_question(self.home, plan, wheels, folder)
         variables = {**slurm_environment(), **variables}
-        done = process.run(interpreter_of(script), env=variables, cwd=folder, timeout=_PATIENCE_SECONDS)
+        done = Env.of(self.env).run(
+            interpreter_of(script), variables=variables, cwd=folder, timeout=_PATIENCE_SECONDS
+        )
         if refusal := re.search(r"hpcbuild: error \[(patch-not-applied)\]: (.*)", done.stderr):
             fix = "Make the patch again from this source, with `git diff`."
             raise HpcbuildError(refusal[2], fix=fix, cause=refusal[1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import re
 import shlex
 import sys
@@ -33,6 +34,14 @@ class Pip(NamedTuple):
 
 
 OWN_PIP = Pip(Env(sys.executable))
+
+
+def own_pip_under(env: Env, scratch: Path) -> Pip:
+    """Return hpcbuild's own pip as another Python runs it. That sees it by a link, and nothing that lies beside it."""
+    package = importlib.util.find_spec("pip")
+    assert package and package.origin
+    (scratch / "pip").symlink_to(Path(package.origin).parent)
+    return Pip(env, start=(str(scratch / "pip"),))
 
 
 class NoWheelError(HpcbuildError):
