@@ -15,13 +15,14 @@ from orchestrator.config.request import Request
 from orchestrator.home import Home
 from orchestrator.model.facts import EnvFacts
 from orchestrator.model.graph import FromSource, Prebuilt
-from orchestrator.payload.base import files, typed_json
+from orchestrator.payload.base import typed_json
 from orchestrator.payload.records import variables
 from orchestrator.payload.records.entry import Entry
 from orchestrator.payload.records.fixes import Fix
 from orchestrator.payload.records.spec import InstallRecord
 from orchestrator.planning.requirements import applicable, is_met, without_torch
 from orchestrator.secrecy import HIDDEN, HIDDEN_IN_URL, public_document
+from orchestrator.store.keys import changes_digest
 
 _OF_EVERY_USER = ("HOME", "USER", "LOGNAME")
 
@@ -39,9 +40,8 @@ def locked_build(
             own_patches.append(patch)
         else:
             recipe_patches.append(patch)
-    changes: list[object] = [(edit.file, edit.find, edit.replace) for edit in node.edits]
-    changes += [patch.text for patch in (*recipe_patches, *own_patches)]
-    if not isinstance(node, Prebuilt) and files.digest(changes) != node.key.parts["edits"]:
+    changes = changes_digest(node.edits, [patch.text for patch in (*recipe_patches, *own_patches)])
+    if not isinstance(node, Prebuilt) and changes != node.key.parts["edits"]:
         gaps.append("a patch or an edit is not as it was applied: it held a secret, or was not UTF-8")
 
     recipe = None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 from packaging import pylock, tags
 from packaging.utils import parse_wheel_filename
@@ -18,7 +17,7 @@ from orchestrator.locks.selecting import Selected
 from orchestrator.model.graph import Graph, IndexWheel, Node, SourceBuild
 from orchestrator.payload.records.inputs import Key
 from orchestrator.payload.records.pins import Pin
-from orchestrator.planning.compatibility import release
+from orchestrator.planning.compatibility import manylinux_platforms
 from orchestrator.projects import names
 from orchestrator.projects.listing import Listed, Listing
 from orchestrator.projects.pylock import LockFile
@@ -29,9 +28,7 @@ def gather_lock(world: World, listing: Listing, folder: Path) -> tuple[Graph, di
     """Put the lock's files into `folder`. Return their graph, and the address of each repository in it."""
     lock, python, machine = listing.lock, world.facts.env.version, world.facts.machine
     assert lock
-    platforms = [f"manylinux_2_{minor}_{machine.cpu}" for minor in range(release(machine.glibc)[-1], 4, -1)]
-    platforms += [f"manylinux{year}_{machine.cpu}" for year in ("2014", "2010", "1")]
-    accepted = selecting.tags_for(python, None, platforms) + _own_tags(lock)
+    accepted = selecting.tags_for(python, None, manylinux_platforms(machine)) + _own_tags(lock)
     selected = selecting.select(listing, world.request.extras, python, machine.cpu, accepted)
 
     nodes: list[Node] = []
@@ -42,12 +39,15 @@ def gather_lock(world: World, listing: Listing, folder: Path) -> tuple[Graph, di
         if each.pin:
             pins.append(each.pin)
         if each.pin and each.is_wheel:
-            described: dict[str, Any] = {
-                "url": each.pin.url,
-                "sha256": each.pin.sha256,
-                "wheel": each.pin.file_name,
-            }
-            nodes.append(IndexWheel(name=each.name, version=each.version, request=world.request, **described))
+            wheel = IndexWheel(
+                name=each.name,
+                version=each.version,
+                request=world.request,
+                url=each.pin.url,
+                sha256=each.pin.sha256,
+                wheel=each.pin.file_name,
+            )
+            nodes.append(wheel)
         elif isinstance(each.source, pylock.PackageVcs):
             request = world.request.for_package(sources.address_of(lock, each, Listed(each.place)))
             sourcing = world.sourcing_for(request)

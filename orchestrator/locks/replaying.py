@@ -115,7 +115,7 @@ class _Replay:
         for each in self._selected.values():
             for dependency in each.package.dependencies or ():
                 needed = canonicalize_name(str(dependency.get("name")))
-                edges.append(Edge(package=needed, needed_to="run", reason=needed_by(each.name, needed)))
+                edges.append(needed_by(each.name, needed, needed))
         for each in self._selected.values():
             if self._is_requested(each):
                 requirement = f"{each.name}=={each.version}" if each.version else each.name

@@ -77,12 +77,12 @@ class Project(Model):
     def as_built(self, key: Key, build_requires: Sequence[str], imports: Sequence[str] = ()) -> "Project":
         """Return the project as a build with this key showed it to be."""
         learnt = {
-            "compiles": key.parts["gcc"] != "none",
+            "compiles": key.compiles,
             "build_requires": tuple(build_requires),
             "imports": tuple(imports),
         }
         if self.recipe.needs_torch is None:
-            learnt["uses_torch"] = key.parts["torch"] != "none"
+            learnt["uses_torch"] = key.uses_torch
         return self.model_copy(update=learnt)
 
     def builds_with_cmake(self, request: Request) -> bool:

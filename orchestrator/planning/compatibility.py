@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from orchestrator.gpus import COMPATIBILITY, runs_on
 
 if TYPE_CHECKING:
-    from orchestrator.model.facts import TorchGpus
+    from orchestrator.model.facts import Machine, TorchGpus
 
 Release = tuple[int, ...]
 
@@ -23,6 +23,12 @@ def release(version: str) -> Release:
 
 def short(version: str) -> str:
     return ".".join(map(str, release(version)[:2]))
+
+
+def manylinux_platforms(machine: Machine) -> list[str]:
+    """Return the platform tags of the wheels that run on `machine`, the newest first."""
+    names = [f"manylinux_2_{minor}" for minor in range(release(machine.glibc)[-1], 4, -1)]
+    return [f"{name}_{machine.cpu}" for name in (*names, "manylinux2014", "manylinux2010", "manylinux1")]
 
 
 def _in_force(table: dict[str, Any], version: str) -> Any:

@@ -48,6 +48,13 @@ class Building:
         self.needs = needs_of(resolution, candidate, project)
         self.tool_requirements, self.about_tools = self._tool_requirements()
 
+    @classmethod
+    def like(cls, entry: Entry, resolution: Resolution, candidate: Candidate, guess: Project) -> Building:
+        """Return the build of the project as a stored build showed it to be."""
+        observed = entry.observed()
+        imports = [*observed.packages, *observed.modules] if observed else []
+        return cls(resolution, candidate, guess.as_built(entry.key, entry.record.build_requires, imports))
+
     def _tool_requirements(self) -> tuple[list[str], list[Finding]]:
         """Return the requirements that neither the env nor the run's other packages meet."""
         env, project = self._world.facts.env, self.project
@@ -128,13 +135,6 @@ class Building:
         candidate.node, candidate.option, candidate.gpus = node, self.option, self.gpus
         candidate.needs = sorted(other.name for other in self.needs)
         candidate.findings += self.variant.findings
-
-
-def as_built(guess: Project, entry: Entry) -> Project:
-    """Return the project as its stored build showed it to be."""
-    observed = entry.observed()
-    imports = [*observed.packages, *observed.modules] if observed else []
-    return guess.as_built(entry.key, entry.record.build_requires, imports)
 
 
 def needs_of(resolution: Resolution, candidate: Candidate, project: Project) -> list[Incoming]:

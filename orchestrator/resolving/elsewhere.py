@@ -21,7 +21,7 @@ from orchestrator.model.facts import EnvFacts, Facts, Gpu, Machine, Torch
 from orchestrator.model.findings import Finding
 from orchestrator.model.project import Project
 from orchestrator.payload.records.pins import Pin
-from orchestrator.planning.compatibility import release, short
+from orchestrator.planning.compatibility import manylinux_platforms, short
 from orchestrator.planning.requirements import accepts, applicable, without_torch
 from orchestrator.probe.probes import Probes
 from orchestrator.resolving.backend import Backends, Question
@@ -147,17 +147,9 @@ class _ForeignIndex(WheelIndex):
         return {each.pin.name: each for each in self._answers.get(question, [])}
 
     def _run_pip(self, wanted: Mapping[str, Requirement], folder: Path) -> None:
-        cpu, newest = self.machine.cpu, release(self.machine.glibc)[-1]
-        options = [
-            "--no-deps",
-            "--only-binary=:all:",
-            "--python-version",
-            short(self.env.version),
-            "-d",
-            str(folder),
-        ]
-        options += [f"--platform=manylinux_2_{minor}_{cpu}" for minor in range(newest, 4, -1)]
-        options += [f"--platform=manylinux{year}_{cpu}" for year in ("2014", "2010", "1")]
+        options = ["--no-deps", "--only-binary=:all:", "-d", str(folder)]
+        options += ["--python-version", short(self.env.version)]
+        options += [f"--platform={platform}" for platform in manylinux_platforms(self.machine)]
         try:
             run_pip(OWN_PIP, ["download", *self.options, *options, *map(str, wanted.values())], self.network)
         except HpcbuildError as failure:

@@ -11,7 +11,7 @@ from pathlib import Path
 from orchestrator.config.recipe import Recipe
 from orchestrator.env import PAYLOAD, Env
 from orchestrator.errors import HpcbuildError
-from orchestrator.gpus import for_torch, target_for
+from orchestrator.gpus import for_torch
 from orchestrator.home import Home
 from orchestrator.model.facts import EnvFacts
 from orchestrator.model.findings import Finding, raise_first_error
@@ -19,9 +19,9 @@ from orchestrator.model.project import Project
 from orchestrator.model.source import Source
 from orchestrator.payload.base import files, slurm
 from orchestrator.payload.records.spec import Tools
-from orchestrator.planning import targets
 from orchestrator.rendering import render
 from orchestrator.resolving.world import World
+from orchestrator.store.keys import variant_of
 from orchestrator.toolchains.jit_cache import borrow_folder
 from orchestrator.toolchains.overlay import overlay_folder, provide_overlay
 from orchestrator.toolchains.provision import provide
@@ -48,29 +48,26 @@ def shell_lines(home: Home, world: World) -> tuple[list[str], list[Finding]]:
     assert option
     facts = toolchains.facts([project], option)
     assert facts.tools
-    gpus, left_out = targets.buildable(
-        gpus, option.toolchain, project.recipe, project.source, env, facts.torch_gpus, bool(request.arch)
-    )
-    names = [target_for(gpu.arch, request.arch) for gpu in gpus]
-    raise_first_error([*left_out, *targets.unknown_suffixes(names, option.toolchain)])
+    variant = variant_of(request, project, gpus, facts)
+    raise_first_error(variant.findings)
 
     toolkit = _provide_toolkit(
         home, world, option, facts.tools, needs_ninja=uses_torch and not option.facts.ninja
     )
     # torch's own folder tells neither two torches nor two toolchains apart.
-    builds = files.digest([toolkit.name, env.prefix, env.torch and env.torch.identity, names])[:16]
+    builds = files.digest([toolkit.name, env.prefix, env.torch and env.torch.identity, variant.targets])[:16]
     text = render(
         home,
         "env.sh.j2",
         site=world.site,
         toolchain=option.toolchain,
         toolkit=toolkit,
-        archs=[for_torch(gpu.arch, names) for gpu in gpus],
+        archs=[for_torch(arch, variant.targets) for arch in variant.key.archs],
         extensions=borrow_folder(home.large / "extensions" / builds) if uses_torch else None,
         compiles=_parallel_compiles(project.recipe.memory_per_compile),
         stub_dirs=facts.stub_dirs,
     )
-    return text.splitlines(), [*findings, *left_out]
+    return text.splitlines(), [*findings, *variant.findings]
 
 
 def _provide_toolkit(home: Home, world: World, option: Option, tools: Tools, needs_ninja: bool) -> Path:

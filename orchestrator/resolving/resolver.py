@@ -120,7 +120,10 @@ def _advance(resolution: Resolution, phase: Phase, candidate: Candidate) -> list
         if lacking.name in candidate.built_tools:
             raise
         candidate.built_tools.add(lacking.name)
-        return [*_add_build_tool(resolution, lacking), Item(Phase.PIN, candidate)]
+        tool = resolution.add_dependency(f"{lacking.name}=={lacking.version}", is_for_env=False)
+        if tool is None:
+            return [Item(Phase.PIN, candidate)]
+        return [Item(Phase.PIN, tool), Item(Phase.PIN, candidate)]
     except InputError as refusal:
         refusal.message = candidate.root.at_its_place(refusal.message)
         raise
@@ -129,13 +132,6 @@ def _advance(resolution: Resolution, phase: Phase, candidate: Candidate) -> list
         candidate.node = None
         candidate.findings = [error(failure.cause or "source-not-found", found, "", failure.fix)]
         return []
-
-
-def _add_build_tool(resolution: Resolution, lacking: NoWheelError) -> list[Item]:
-    tool = resolution.add_dependency(f"{lacking.name}=={lacking.version}", is_for_env=False)
-    if tool is None:
-        return []
-    return [Item(Phase.PIN, tool)]
 
 
 def graph_of(resolution: Resolution) -> Graph:
@@ -147,12 +143,12 @@ def graph_of(resolution: Resolution) -> Graph:
             edges.append(Edge(package=name, needed_to="run", reason=reason))
         if isinstance(candidate.node, FromSource):
             for needed in candidate.needs:
-                edges.append(Edge(package=needed, needed_to="build", reason=needed_by(name, needed)))
+                edges.append(needed_by(name, needed, needed, to="build"))
     # pip does not say why it chose a package. If no metadata tells either, the env must still get it.
     explained = {edge.package for edge in edges if edge.needed_to == "run"}
     for node in nodes:
         if node.name not in explained and (node.name not in own or own[node.name].is_for_env):
-            edges.append(Edge(package=node.name, needed_to="run", reason=needed_by("", node.name)))
+            edges.append(needed_by("", node.name, node.name))
     names = {node.name for node in nodes}
     kept = [edge for edge in dict.fromkeys(edges) if edge.package in names]
     return Graph(nodes=tuple(_in_build_order(nodes, kept)), edges=tuple(kept))

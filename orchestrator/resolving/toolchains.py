@@ -93,9 +93,10 @@ class Toolchains:
     def facts(self, projects: Sequence[Project], option: Option | None) -> Facts:
         """Return the facts with the toolchain's, and with torch's if a project compiles against it."""
         facts = self._with_toolchain(projects, option)
-        if _compile_with_torch(projects):
-            self.start_probing_torch()
-        if self._torch_probe is None or not _compile_with_torch(projects):
+        if not _compile_with_torch(projects):
+            return facts
+        self.start_probing_torch()
+        if self._torch_probe is None:
             return facts
         try:
             return facts.model_copy(update={"torch_gpus": self._torch_probe.result()})

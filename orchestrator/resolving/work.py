@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -220,5 +220,7 @@ class Resolution:
         return self.world.index_for(None)
 
 
-def needed_by(package: str, requirement: object) -> Reason:
-    return Reason(asked_by="package", asker=package, requirement=str(requirement))
+def needed_by(asker: str, package: str, requirement: object, to: Literal["run", "build"] = "run") -> Edge:
+    """Return the edge from one package to another."""
+    reason = Reason(asked_by="package", asker=asker, requirement=str(requirement))
+    return Edge(package=package, needed_to=to, reason=reason)

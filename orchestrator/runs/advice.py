@@ -48,12 +48,10 @@ def _named(run: Run, how: str) -> str:
 def _reported(run: Run, stage: StageRecord) -> dict[str, list[str]]:
     """Return the distinct values of each event in the stage's progress files."""
     reported: dict[str, list[str]] = defaultdict(list)
-    for task in stage.task_names:
-        with contextlib.suppress(OSError):
-            for line in (run.folder / f"{task}.progress").read_text(errors="replace").splitlines():
-                event, _, value = line.partition(" ")
-                if value not in reported[event]:
-                    reported[event].append(value)
+    for line in run.progress_lines([stage]):
+        event, _, value = line.partition(" ")
+        if value not in reported[event]:
+            reported[event].append(value)
     return reported
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -86,6 +87,15 @@ class Run:
     def logs(self, stages: list[StageRecord]) -> list[Path]:
         paths = (self.folder / f"{task}.log" for stage in stages for task in stage.task_names)
         return [path for path in paths if path.exists()]
+
+    def progress_lines(self, stages: list[StageRecord]) -> list[str]:
+        """Return the lines that the stages' jobs have reported so far."""
+        lines = []
+        for stage in stages:
+            for task in stage.task_names:
+                with contextlib.suppress(OSError):
+                    lines += (self.folder / f"{task}.progress").read_text(errors="replace").splitlines()
+        return lines
 
     def exit_status(self, stage: StageRecord) -> int | None:
         """Return what the script itself recorded; None until all its tasks have, or one has failed."""

@@ -27,24 +27,23 @@ class Progress:
 
 def read_progress(run: Run, record: RunRecord) -> Progress:
     progress = Progress()
-    for task in (task for stage in record.stages for task in stage.task_names):
-        try:
-            lines = (run.folder / f"{task}.progress").read_text(errors="replace").splitlines()
-        except OSError:
+    for line in run.progress_lines(record.stages):
+        if len(line.split()) < 2:
             continue
-        for event, value, *rest in (line.split(maxsplit=2) for line in lines if len(line.split()) > 1):
-            number = int(value) if value.isdecimal() else 0
-            if event == "step":
-                progress.step = value
-            elif event == "planned":
-                progress.planned += number
-            elif event == "compiles":
-                progress.compiles_at_once = number
-            elif event == "compiled":
-                progress.compiled += 1
-                progress.cache_hits += value == "hit"
-            elif event == "way":
-                with contextlib.suppress(ValueError):  # The job is still writing the line.
-                    name = json.loads("".join(rest))
-                    progress.ways.setdefault(value, []).append(name)
+        event, value, *rest = line.split(maxsplit=2)
+        number = int(value) if value.isdecimal() else 0
+        if event == "step":
+            progress.step = value
+        elif event == "planned":
+            progress.planned += number
+        elif event == "compiles":
+            progress.compiles_at_once = number
+        elif event == "compiled":
+            progress.compiled += 1
+            if value == "hit":
+                progress.cache_hits += 1
+        elif event == "way":
+            with contextlib.suppress(ValueError):  # The job is still writing the line.
+                name = json.loads("".join(rest))
+                progress.ways.setdefault(value, []).append(name)
     return progress

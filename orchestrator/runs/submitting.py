@@ -91,8 +91,7 @@ def retry(home: Home, run: Run, record: RunRecord, cause: str, failed_stage: str
 
     The caller holds the run's lock.
     """
-    stages = _saved_stages(run)
-    stage = next((stage for stage in stages if stage.name == failed_stage), None)
+    stage = next((stage for stage in _saved_stages(run) if stage.name == failed_stage), None)
     compiles = read_progress(run, record).compiles_at_once
     if stage and cause == "out-of-memory" and "compile" in stage.steps and compiles > 1:
         typed_json.write(run.folder / "limits.json", Limits(compiles // 2))
@@ -115,14 +114,11 @@ def retry(home: Home, run: Run, record: RunRecord, cause: str, failed_stage: str
     record.retried, record.silent_since, record.waits_for = True, None, []
     record.notes.append(note)
     run.write(record)
-    chain = _Chain(scheduler_named(record.scheduler, home), run, record, stages)
-    with chain.ending_the_run_if_refused():
-        chain.submit()
-    return True
+    return resume(home, run, record)
 
 
 def resume(home: Home, run: Run, record: RunRecord) -> bool:
-    """Submit the stages that were deferred. False if the plan is lost. The caller holds the run's lock."""
+    """Submit the stages that have no job. False if the plan is lost. The caller holds the run's lock."""
     stages = _saved_stages(run)
     chain = _Chain(scheduler_named(record.scheduler, home), run, record, stages)
     with chain.ending_the_run_if_refused():

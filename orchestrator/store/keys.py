@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from orchestrator.config.recipe import Edit
@@ -93,16 +93,21 @@ def key_parts(project: Project, edits: Sequence[Edit], facts: Facts) -> dict[str
     # Only where there are any, so that installs of earlier releases keep their keys.
     if recipe.config_settings or recipe.build_options or facts.own_templates:
         flags += [recipe.config_settings, recipe.build_options, facts.own_templates]
-    changes: list[object] = [(edit.file, edit.find, edit.replace) for edit in edits]
     return {
         "source": project.source.identity,
-        "edits": digest([*changes, *project.patches.values()]),
+        "edits": changes_digest(edits, project.patches.values()),
         "flags": digest(flags),
         "python": env.abi,
         **parts,
         "cpu": facts.machine.cpu,
         "glibc": facts.machine.glibc,
     }
+
+
+def changes_digest(edits: Iterable[Edit], patches: Iterable[str]) -> str:
+    """`patches` are their texts."""
+    replacements = [(edit.file, edit.find, edit.replace) for edit in edits]
+    return digest([*replacements, *patches])
 
 
 def check_digest(project: Project, env: EnvFacts) -> str:

@@ -7,7 +7,6 @@ from packaging.utils import canonicalize_name
 
 from orchestrator.errors import InputError
 from orchestrator.model.findings import error, warning
-from orchestrator.model.graph import Edge
 from orchestrator.payload.install import installed
 from orchestrator.planning.requirements import accepts, applicable, is_met
 from orchestrator.planning.targets import no_cuda_torch
@@ -35,9 +34,7 @@ def add_dependencies(resolution: Resolution) -> list[Item]:
         name = candidate.node.name
         for requirement in applicable(candidate.node.requires, env.version, candidate.extras):
             needed = canonicalize_name(requirement.name)
-            resolution.run_edges.append(
-                Edge(package=needed, needed_to="run", reason=needed_by(name, requirement))
-            )
+            resolution.run_edges.append(needed_by(name, needed, requirement))
             if needed not in own:
                 _meet_from_outside(resolution, name, requirement)
             elif meet_with_own(resolution, name, requirement, own[needed]):

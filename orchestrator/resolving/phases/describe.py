@@ -13,7 +13,7 @@ from orchestrator.payload.base.failure import summary_of
 from orchestrator.payload.records.spec import Answer
 from orchestrator.planning import downloads, requirements
 from orchestrator.resolving.backend import Question
-from orchestrator.resolving.building import Building, Metadata, as_built
+from orchestrator.resolving.building import Building, Metadata
 from orchestrator.resolving.purity import without_gpu_code
 from orchestrator.resolving.work import Candidate, Item, Resolution
 from orchestrator.store import serving
@@ -48,12 +48,10 @@ def describe(resolution: Resolution, candidate: Candidate) -> list[Item]:
         earlier = serving.find_before_edit(
             resolution.world.store,
             guess,
-            demand_for=lambda entry: Building(resolution, candidate, as_built(guess, entry)).demand(entry),
+            demand_for=lambda entry: Building.like(entry, resolution, candidate, guess).demand(entry),
         )
         if earlier:
-            _settle(
-                resolution, Building(resolution, candidate, as_built(guess, earlier)), Metadata.of(earlier)
-            )
+            _settle(resolution, Building.like(earlier, resolution, candidate, guess), Metadata.of(earlier))
             return []
 
     building, answer = _ask_until_it_has_its_tools(resolution, candidate, guess)

@@ -9,7 +9,7 @@ from orchestrator.model.graph import Stored
 from orchestrator.model.project import Project
 from orchestrator.payload.records.entry import Entry
 from orchestrator.payload.records.serving import DAMAGED
-from orchestrator.resolving.building import Building, Metadata, as_built
+from orchestrator.resolving.building import Building, Metadata
 from orchestrator.resolving.work import Candidate, Item, Phase, Resolution
 from orchestrator.store import serving
 from orchestrator.store.keys import check_digest
@@ -35,7 +35,7 @@ def look_up(resolution: Resolution, candidate: Candidate) -> list[Item]:
     lookup = serving.find_build(
         world.store,
         guess,
-        demand_for=lambda entry: Building(resolution, candidate, as_built(guess, entry)).demand(entry),
+        demand_for=lambda entry: Building.like(entry, resolution, candidate, guess).demand(entry),
         check_digest=check_digest(guess, world.facts.env),
     )
     if lookup.serving:
@@ -56,7 +56,7 @@ def _dropped_flags(resolution: Resolution, candidate: Candidate, guess: Project)
 
 
 def _take_stored(resolution: Resolution, candidate: Candidate, guess: Project, entry: Entry) -> None:
-    building = Building(resolution, candidate, as_built(guess, entry))
+    building = Building.like(entry, resolution, candidate, guess)
     node = Stored(
         **building.node_fields(Metadata.of(entry)),
         entry=str(entry.folder),

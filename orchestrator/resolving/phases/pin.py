@@ -81,7 +81,7 @@ def _route_of_line(resolution: Resolution, candidate: Candidate) -> Route:
     record = installed.install_record(env.layout, root.name)
     if record is None or record.build is None:
         return Route.PIP
-    is_for_other_torch = record.build.parts["torch"] not in ("none", env.torch_identity)
+    is_for_other_torch = record.build.uses_torch and record.build.parts["torch"] != env.torch_identity
     if is_for_other_torch or request.force or request.has_build_settings:
         return Route.OWN
     return Route.PIP

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from orchestrator.errors import HpcbuildError, UnreachableError
 from orchestrator.model.findings import Finding, error, warning
-from orchestrator.model.graph import Edge, IndexWheel, Present
+from orchestrator.model.graph import IndexWheel, Present
 from orchestrator.planning.requirements import accepts, applicable, is_met
 from orchestrator.resolving import env_requirements, identity
 from orchestrator.resolving.env_requirements import HeldRequirement
@@ -169,9 +169,7 @@ def _add_edges(resolution: Resolution, given_to_pip: list[Requirement]) -> bool:
         requires = declared[name] if name in declared else env_requirements.declared_by(env, name)
         for requirement in applicable(requires, env.version, asker.extras):
             needed = canonicalize_name(requirement.name)
-            resolution.run_edges.append(
-                Edge(package=needed, needed_to="run", reason=needed_by(name, requirement))
-            )
+            resolution.run_edges.append(needed_by(name, needed, requirement))
             if needed in own:
                 has_widened |= own[needed].widen(requirement.extras)
             else:

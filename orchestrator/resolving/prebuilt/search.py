@@ -110,7 +110,7 @@ class Search:
         return entry
 
     def _as_node(self, entry: Entry) -> Prebuilt:
-        project, record = self._as_project(entry.key.parts["torch"] != "none"), entry.record
+        project, record = self._as_project(entry.key.uses_torch), entry.record
         archs = [gpu.arch for gpu in self._gpus] if record.archs else []
         return Prebuilt(
             name=project.name,
@@ -166,7 +166,7 @@ class Search:
     def _from_store(self, origins: list[str]) -> Entry | None:
         """Return a wheel that was fetched before. It is inspected again, since it may be for another env."""
         for entry in find_prebuilt(
-            self._store, self._guess, origins, lambda each: self._key(each.key.parts["torch"] != "none")
+            self._store, self._guess, origins, lambda each: self._key(each.key.uses_torch)
         ):
             try:
                 self._inspect(entry.wheel, is_for_torch=True)
