@@ -47,13 +47,13 @@ def make_bundle(
     if request.has_install_files:
         Gathering(request, site.network, True, probes.say, listing).gather()
     if listing.lock:
-        return _bundle_lock(
-            probes, site, request, listing, listing.lock.own.python or python, machine, target
-        )
+        python = listing.lock.own.python or python
+        return _bundle_lock(probes, site, request, listing, python, machine, target)
     request, requirements = _requirements(probes, request, listing, python)
     with open_world_elsewhere(probes, request, site, python, machine) as (world, downloads):
-        graph, _, findings, *_ = resolve(world, requirements)
-        raise_first_error(findings)
+        resolved = resolve(world, requirements)
+        raise_first_error(resolved.findings)
+        graph = resolved.graph
         _download_tools(world, graph)
         addresses, index, own = {}, Index(site.network, request.pip_options), None
         for node in graph.of_kind(Incoming):
@@ -64,9 +64,8 @@ def make_bundle(
                 url = index.find(Requirement(location.address), python).url
                 index.download(url, downloads / file_name_in(url))
             elif node.direct_url and (location.kind == "git" or "://" in location.address):
-                addresses[node.name] = address_of(
-                    location
-                )  # A project's own folders travel with the project.
+                # A project's own folders travel with the project.
+                addresses[node.name] = address_of(location)
         files = sorted(downloads.iterdir())
         write_bundle(target, graph, addresses, files)
     wheels = sum(file.suffix == ".whl" for file in files)

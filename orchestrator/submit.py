@@ -10,6 +10,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -167,6 +168,5 @@ def make_env(probes: Probes, request: Request, new: NewEnv) -> tuple[Request, Ca
     """Make the env. Returns the request for it, and a function that removes it again unless it has changed."""
     site = probes.site(request.site)[0]
     inventory = create_env(probes.home_at(site), site.network, new, probes.say)
-    return request.model_copy(update={"env": str(new.prefix)}), lambda: ownership.discard(
-        new.prefix, inventory
-    )
+    remove = functools.partial(ownership.discard, new.prefix, inventory)
+    return request.model_copy(update={"env": str(new.prefix)}), remove

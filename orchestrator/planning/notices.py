@@ -92,18 +92,15 @@ def _of_compiling(plan: Plan, build: SourceBuild, facts: Facts) -> list[Finding]
 
 def _of_edits(build: SourceBuild) -> list[Finding]:
     project, source = build.project, build.project.source
-    return [
-        warning(
-            "edit-not-applied",
-            f"the recipe's edit does not match {edit.file}, and is skipped",
-            edit.why,
-            f"If the build fails, bring {project.recipe.origin} up to date.",
-        )
-        for edit in build.edits
-        # A file in a submodule cannot be read from here; the job reports on those.
-        if (edit.file in source.texts or not source.submodules)
-        and edit.find not in source.texts.get(edit.file, "").replace("\r\n", "\n")
-    ]
+    findings = []
+    for edit in build.edits:
+        if source.submodules and edit.file not in source.texts:
+            continue  # A file in a submodule cannot be read from here; the job reports on those.
+        if edit.find not in source.texts.get(edit.file, "").replace("\r\n", "\n"):
+            found = f"the recipe's edit does not match {edit.file}, and is skipped"
+            fix = f"If the build fails, bring {project.recipe.origin} up to date."
+            findings.append(warning("edit-not-applied", found, edit.why, fix))
+    return findings
 
 
 def _of_time(plan: Plan) -> list[Finding]:

@@ -111,27 +111,8 @@ def candidates(facts: StackFacts, needs: Needs) -> list[Toolchain]:
 
 def default_problems(facts: StackFacts, needs: Needs, chosen: Toolkit | None = None) -> list[Finding]:
     """What would go wrong with the toolkit and the compiler that this stack puts first."""
-    if facts.loses_env:
-        return [
-            error(
-                "module-hides-env",
-                f"after the modules of the stack '{facts.stack.name}', {facts.error}",
-                "the env to work in the job as it does here",
-                "Choose another stack with --stack, or add the modules that the env needs to this one.",
-            )
-        ]
-    if facts.error:
-        missing = "shell-not-initialized" if "shell-not-initialized" in facts.error else "module-not-found"
-        return [
-            error(
-                missing,
-                f"the stack '{facts.stack.name}' does not load: {facts.error}",
-                f"module {'; module '.join(facts.stack.modules)}",
-                "Find the right names with `module avail` or `module spider`, and correct the site file."
-                if missing == "module-not-found"
-                else "Set `module_init` in the site file to the script that defines `module`.",
-            )
-        ]
+    if facts.error or facts.loses_env:
+        return [_loading_problem(facts)]
     problems = [toolkit_problem(facts.toolkits[0], needs) if facts.toolkits else _no_nvcc(needs)]
     toolkit = chosen or next(iter(suitable_toolkits(facts, needs)), None)
     if not facts.compilers:
@@ -141,15 +122,26 @@ def default_problems(facts: StackFacts, needs: Needs, chosen: Toolkit | None = N
     return [problem for problem in problems if problem]
 
 
+def _loading_problem(facts: StackFacts) -> Finding:
+    if facts.loses_env:
+        found = f"after the modules of the stack '{facts.stack.name}', {facts.error}"
+        fix = "Choose another stack with --stack, or add the modules that the env needs to this one."
+        return error("module-hides-env", found, "the env to work in the job as it does here", fix)
+    found = f"the stack '{facts.stack.name}' does not load: {facts.error}"
+    needed = f"module {'; module '.join(facts.stack.modules)}"
+    if facts.error and "shell-not-initialized" in facts.error:
+        fix = "Set `module_init` in the site file to the script that defines `module`."
+        return error("shell-not-initialized", found, needed, fix)
+    fix = "Find the right names with `module avail` or `module spider`, and correct the site file."
+    return error("module-not-found", found, needed, fix)
+
+
 def _no_nvcc(needs: Needs) -> Finding:
-    return error(
-        "nvcc-not-found",
-        "there is no nvcc on PATH, under CUDA_HOME or in the env",
-        f"a CUDA {needs.torch.cuda} toolkit; torch brings only the runtime"
-        if needs.torch
-        else "a CUDA toolkit",
-        "Load a CUDA module in the site file's stack, or set its `cuda_home`.",
-    )
+    needed = "a CUDA toolkit"
+    if needs.torch:
+        needed = f"a CUDA {needs.torch.cuda} toolkit; torch brings only the runtime"
+    fix = "Load a CUDA module in the site file's stack, or set its `cuda_home`."
+    return error("nvcc-not-found", "there is no nvcc on PATH, under CUDA_HOME or in the env", needed, fix)
 
 
 def cuda_to_fetch(needs: Needs, hint: str | None) -> str | None:

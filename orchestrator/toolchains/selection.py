@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Callable, Union
 
 from orchestrator.config.request import Request
@@ -47,13 +47,13 @@ class Option:
     def refreshed(self) -> Option:
         """Return this option with what hpcbuild's own tools say of themselves, now that they are there."""
         compiler, toolkit = self.toolchain.compiler, self.toolchain.toolkit
-        compiler = next((tool.facts() for tool in self.own if isinstance(tool, OwnCompiler)), compiler)
-        toolkit = next(
-            (tool.facts(compiler.cxx) for tool in self.own if isinstance(tool, OwnToolkit)), toolkit
-        )
-        return Option(
-            self.facts, Toolchain(stack=self.facts.stack, toolkit=toolkit, compiler=compiler), self.own
-        )
+        for tool in self.own:
+            if isinstance(tool, OwnCompiler):
+                compiler = tool.facts()
+        for tool in self.own:
+            if isinstance(tool, OwnToolkit):
+                toolkit = tool.facts(compiler.cxx)
+        return replace(self, toolchain=Toolchain(stack=self.facts.stack, toolkit=toolkit, compiler=compiler))
 
 
 def tools_of(toolchain: Toolchain, env: EnvFacts, uses_torch: bool) -> Tools:
@@ -274,25 +274,22 @@ class Selection:
         if chosen is None:
             if len(self._rejected) > 1:
                 problems.append(self._rejected[-1][1])
-            later = (
-                []
-                if problems
-                else [p for facts in self._probed for p in rules.default_problems(facts, self._needs)]
-            )
-            hint = (
-                ""
-                if self._may_fetch
-                else " Or let hpcbuild fetch one; the site file or --no-fetch forbids that."
-            )
-            return [problem.model_copy(update={"fix": problem.fix + hint}) for problem in problems + later]
+            if not problems:
+                for facts in self._probed:
+                    problems += rules.default_problems(facts, self._needs)
+            if self._may_fetch:
+                return problems
+            hint = " Or let hpcbuild fetch one; the site file or --no-fetch forbids that."
+            return [problem.model_copy(update={"fix": problem.fix + hint}) for problem in problems]
         instead = f"Using {rules.describe(chosen.toolchain)}"
-        instead += (
-            f" from the stack '{chosen.facts.stack.name}'." if chosen.facts is not self._probed[0] else "."
-        )
+        if chosen.facts is not self._probed[0]:
+            instead += f" from the stack '{chosen.facts.stack.name}'"
+        instead += "."
         instead += "".join(f" To be fetched: {tool.announcement}." for tool in chosen.to_fetch)
         problems = problems or self._uncovered_gpus(chosen.toolchain.toolkit)
-        findings = [mended(problem.cause, problem.found, problem.needed, instead) for problem in problems]
-        return findings + self._shadowing(chosen, reported=bool(problems))
+        if not problems:
+            return _shadowing(chosen)
+        return [mended(problem.cause, problem.found, problem.needed, instead) for problem in problems]
 
     def _uncovered_gpus(self, chosen: Toolkit) -> list[Finding]:
         """Return a finding if the first toolkit was passed over for one that covers more GPUs."""
@@ -301,22 +298,14 @@ class Selection:
         found = f"CUDA {compatibility.short(first.version)} cannot build for {listed(gained)}"
         return [error("arch-unsupported-by-toolchain", found, "a toolkit that can", "")] if gained else []
 
-    def _shadowing(self, chosen: Option, reported: bool) -> list[Finding]:
-        """Packages run the nvcc on PATH while torch uses CUDA_HOME's, so a difference between them matters."""
-        toolkit, others = chosen.toolchain.toolkit, chosen.facts.toolkits
-        older = [
-            t
-            for t in others
-            if compatibility.release(t.version)[:2] < compatibility.release(toolkit.version)[:2]
-        ]
-        on_path = os.path.realpath(chosen.facts.nvcc_on_path or "/")
-        return [
-            mended(
-                "stale-system-nvcc",
-                f"the nvcc on PATH is {stale.version}",
-                "one toolkit",
-                f"Using {toolkit.nvcc}.",
-            )
-            for stale in older
-            if stale.nvcc == on_path and not reported
-        ]
+
+def _shadowing(chosen: Option) -> list[Finding]:
+    """Packages run the nvcc on PATH while torch uses CUDA_HOME's, so a difference between them matters."""
+    toolkit, findings = chosen.toolchain.toolkit, []
+    on_path = os.path.realpath(chosen.facts.nvcc_on_path or "/")
+    for other in chosen.facts.toolkits:
+        is_older = compatibility.release(other.version)[:2] < compatibility.release(toolkit.version)[:2]
+        if is_older and other.nvcc == on_path:
+            found = f"the nvcc on PATH is {other.version}"
+            findings.append(mended("stale-system-nvcc", found, "one toolkit", f"Using {toolkit.nvcc}."))
+    return findings
