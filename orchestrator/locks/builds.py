@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -25,6 +27,7 @@ from orchestrator.secrecy import HIDDEN, HIDDEN_IN_URL, public_document
 from orchestrator.store.keys import changes_digest
 
 _OF_EVERY_USER = ("HOME", "USER", "LOGNAME")
+_ADDRESS = re.compile(r"""\b\w+://[^\s"'<>\\]+""")
 
 
 def locked_build(
@@ -66,6 +69,8 @@ def locked_build(
             "prebuilt": node.sha256 if isinstance(node, Prebuilt) else None,
         }
     )
+    for address in masked_addresses(build):
+        gaps.append(f"a patch, an edit or a fix has {address}, whose hidden part a replay must be given")
     return build, gaps + hidden_settings(build)
 
 
@@ -91,6 +96,18 @@ def hidden_settings(build: LockedBuild) -> list[str]:
     if any(map(is_hidden, build.build_options)):
         options.append("--build-option")
     return [f"the value of {option} may be a secret, so a replay must be given it" for option in options]
+
+
+def masked_addresses(build: LockedBuild) -> list[str]:
+    """Return the addresses with a part left out in what the build applies to its source."""
+    changes = build.model_dump(
+        mode="json",
+        include={"patches": True, "fixes": True, "recipe": {"patches": True, "values": {"edits"}}},
+    )
+    for fix in changes["fixes"].values():
+        del fix["says"]
+    addresses = _ADDRESS.findall(json.dumps(changes))
+    return [address for address in dict.fromkeys(addresses) if HIDDEN_IN_URL in address]
 
 
 def is_hidden(value: str) -> bool:

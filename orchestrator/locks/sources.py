@@ -21,7 +21,7 @@ from orchestrator.config.request import Request
 from orchestrator.config.site import Network
 from orchestrator.errors import InputError
 from orchestrator.home import Home
-from orchestrator.locks.builds import is_hidden, recipe_values
+from orchestrator.locks.builds import is_hidden, masked_addresses, recipe_values
 from orchestrator.locks.selecting import Selected, with_variables
 from orchestrator.model.facts import Toolchain, Torch
 from orchestrator.model.source import Source
@@ -111,6 +111,12 @@ def request_for(
 ) -> Request:
     """Return the request for one locked source. Its recipe and patches become files below `folder`."""
     build = locked.own.build or LockedBuild()
+    if masked := masked_addresses(build):
+        raise InputError(
+            f"{locked.place}: a patch, an edit or a fix of {locked.name} has {masked[0]}, which is not what was built",
+            fix=f"Write the whole address into your copy of the lock, or go without it: --skip {locked.name}",
+            cause="not-reproducible",
+        )
     folder = folder / files.digest(build.as_toml())[:16]
     variables = {name: _variable(locked, given, name, value) for name, value in build.set.items()}
     settings = dict(build.config_settings)

@@ -8,8 +8,11 @@ import sys
 import pytest
 import tomli_w
 
+from orchestrator.config.lock import LockedBuild
+from orchestrator.locks.builds import masked_addresses
 from orchestrator.payload.base.fatbin import architectures_in, containers
 from orchestrator.projects.pyproject import tomllib
+from orchestrator.secrecy import public_document
 from tests.beds.machine import sh
 from tests.beds.researcher import NO_GPU, Repository, Researcher, contents, site_packages
 from tests.locks.conftest import setup_py, wheel
@@ -326,3 +329,29 @@ def test_a_bad_lock_is_refused_with_its_place(user):
     user.write("pylock.toml", HEAD + 'requires-python = "==3.6.*"\n' + GIT % ("0" * 40))
     assert user.json("submit", "-r", "pylock.toml", status=1)["cause"] == "lock-mismatch"
     assert "replayed by itself" in user.run("submit", "-r", "pylock.toml", "plain", status=2).stderr
+
+
+@pytest.mark.parametrize("place", ["patch", "recipe's patch", "edit", "fix"])
+def test_an_address_that_was_masked_in_a_change_to_the_source_is_found(place):
+    def locked(address):
+        text = f"// {address}\n/********/\n"
+        patches = [{"name": "a.patch", "text": text}]
+        edits = [{"file": "a.cu", "find": "A", "replace": text}]
+        builds = {
+            "patch": {"patches": patches},
+            "recipe's patch": {"recipe": {"values": {"name": "a"}, "patches": patches}},
+            "edit": {"recipe": {"values": {"name": "a", "edits": edits}}},
+            "fix": {"fixes": {"a": {"undeclared": "A", "code": {"A": text}}}},
+        }
+        return LockedBuild.model_validate(public_document(builds[place]))
+
+    assert masked_addresses(locked("https://lab.example/data/mesh")) == []
+    assert masked_addresses(locked("https://lab.example/9f8e7d6c5b4a/mesh")) == [
+        "https://lab.example/****/mesh"
+    ]
+
+
+def test_a_replay_stops_at_a_patch_with_a_masked_address(user):
+    patch = "[[packages.tool.hpcbuild.build.patches]]\nname = 'a.patch'\ntext = '+https://lab.example/****/mesh'\n"
+    lock = user.write("pylock.toml", HEAD + GIT % ("0" * 40) + "\n" + patch)
+    assert "Write the whole address" in user.run("submit", "-r", lock, status=2).stderr
