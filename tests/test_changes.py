@@ -46,7 +46,7 @@ def test_several_packages_are_one_job_and_one_rollback(researcher):
     index = researcher.write("index/README", "").parent
     researcher.variables.update(PIP_NO_INDEX="1", PIP_FIND_LINKS=str(index))
     wheel(index, "plain", 1, {"plain.py": ""}, requires=["native"])
-    log = "import os; print('native is built in job', os.environ.get('SLURM_JOB_ID'))"
+    log = "import os; print('native is built on', os.uname().nodename)"
     release(index, project(researcher, "native", compiled=True, before=log))
     computed = "needs = ['pl' + 'ain']"
     second = project(researcher, "second", compiled=True, before=computed, arguments="install_requires=needs")
@@ -55,8 +55,8 @@ def test_several_packages_are_one_job_and_one_rollback(researcher):
     done = researcher.json("submit", origin.url, second, *NO_GPU)
 
     assert ways(done) == {"tinykernel": "built", "second": "built", "native": "built", "plain": "index"}
-    (job,) = done["jobs"]
-    assert f"native is built in job {job}" in researcher.run("logs").stdout
+    assert len(done["jobs"]) == 1
+    assert "native is built on gpu" in researcher.run("logs").stdout
     assert researcher.edition() == 1 and "No broken requirements" in pip(researcher, "check")
     assert f"tinykernel @ {origin.url}@{origin.git('rev-parse', 'HEAD')}" in pip(researcher, "freeze")
     marked = {path.parent.name for path in site_packages(researcher.env).glob("*/REQUESTED")}

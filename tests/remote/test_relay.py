@@ -87,7 +87,7 @@ def test_a_build_outlasts_the_link_through_a_jump_host_tcsh_and_two_prompts(
     # Left to itself, hpcbuild is to choose ssh for such a login.
     env = over(transport_name.replace("openssh", ""))
     source, go_on = Repository(laptop.folder / "tinykernel"), researcher.folder / "go-on"
-    pause = f"import os, time\nwhile 'SLURM_JOB_ID' in os.environ and not os.path.exists('{go_on}'): time.sleep(0.1)\n"
+    pause = f"import os, time\nwhile os.uname()[1] != 'login1' and not os.path.exists('{go_on}'): time.sleep(0.1)\n"
     source.commit({"setup.py": pause + (source.folder / "setup.py").read_text()})
     source.release(5)
 

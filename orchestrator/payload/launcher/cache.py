@@ -56,6 +56,7 @@ class CachedCompile:
         source = self._now.disk().checksum(os.path.abspath(str(command.source)))
         self._key = files.digest([tools, source, words])[:32]
         self._folder = Path(settings.cache_folder, FOLDER, self._key[0])
+        self._of_this_run = f"{self._key}-{files.digest(settings.run)[:8]}"
 
     def _portable(self, word: str) -> str:
         if word.startswith("-D"):  # The object may hold the path, and use it.
@@ -64,7 +65,8 @@ class CachedCompile:
 
     def restore(self) -> Result | None:
         """Write the files of an earlier compile that read the same, if there is one."""
-        for entry in _newest_first(self._folder, f"{self._key}-*.zip")[:_MOST_TRIED]:
+        start = self._of_this_run if self._settings.force else self._key
+        for entry in _newest_first(self._folder, f"{start}*.zip")[:_MOST_TRIED]:
             try:
                 with zipfile.ZipFile(entry) as archive:
                     observed = typed_json.load(Observed, json.loads(archive.read("inputs.json")))
@@ -123,7 +125,7 @@ class CachedCompile:
         observed = self._inputs(trace)
         if observed.escapes or not outputs or not all(is_below(path, [work]) for path in outputs):
             return False
-        entry = self._folder / f"{self._key}-{os.urandom(8).hex()}.zip"
+        entry = self._folder / f"{self._of_this_run}{os.urandom(4).hex()}.zip"
         try:
             self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # An object can hold a secret.
             with files.replacing(entry) as draft, zipfile.ZipFile(

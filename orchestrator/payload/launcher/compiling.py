@@ -48,7 +48,7 @@ class Compilation(NamedTuple):
             given = variables.get("NVCC_APPEND_FLAGS", "")
             variables["NVCC_APPEND_FLAGS"] = f"{given} --threads {self.threads}"
         cached = cache.CachedCompile(settings, command, self._identity(command))
-        if not (afresh or settings.force):
+        if not afresh:
             hit = cached.restore()
             if hit:
                 return Attempt(command, 0, hit.errors, "hit", hit.files_read, shortcuts)

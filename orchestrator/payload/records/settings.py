@@ -53,8 +53,9 @@ class Settings(NamedTuple):
     """The user's variables that do not reach the build."""
     cache_folder: str
     cache_bytes: int
+    run: str
     force: bool
-    """Whether every file is compiled, whatever the cache holds."""
+    """Whether only what this run has compiled comes from the cache, as after a requeue or a retry."""
 
     @classmethod
     def read(cls, work: str) -> Settings:

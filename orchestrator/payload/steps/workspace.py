@@ -116,6 +116,7 @@ def _settings(job: Job, build: BuildSpec, work: Path, log: str, may_compile: boo
         withheld=now.withheld(),
         cache_folder=spec.ccache_dir,
         cache_bytes=spec.ccache_size << 20,
+        run=spec.run,
         force=build.force,
     )
 
