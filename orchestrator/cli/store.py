@@ -13,7 +13,7 @@ from orchestrator.errors import InputError
 if TYPE_CHECKING:
     from orchestrator.config.site import Site
     from orchestrator.home import Home
-    from orchestrator.inventory.disk import Usage
+    from orchestrator.inventory.disk import DiskUsage
     from orchestrator.payload.records.entry import Entry
     from orchestrator.store.entries import Store
 
@@ -89,7 +89,7 @@ def list_entries(site: SiteOption = None, as_json: JsonOption = False) -> None:
     )
 
 
-def _show_usage(output: Output, usages: list["Usage"]) -> None:
+def _show_usage(output: Output, usages: list["DiskUsage"]) -> None:
     from orchestrator.units import readable_bytes
 
     rows = [("KIND", "SIZE", "FILES", "FOLDER")]

@@ -17,7 +17,7 @@ _BLOCK_BYTES = 512
 
 
 @dataclass
-class Usage:
+class DiskUsage:
     kind: str
     folders: list[str]
     bytes: int = 0
@@ -25,7 +25,7 @@ class Usage:
     """Folders and links count too, as they do for a quota."""
 
 
-def usage_by_kind(home: Home, store: Store) -> list[Usage]:
+def usage_by_kind(home: Home, store: Store) -> list[DiskUsage]:
     """A file that lies in two of the folders, or has two names, counts for the first."""
     folders_by_kind = {
         "builds": [store.folder],
@@ -41,7 +41,7 @@ def usage_by_kind(home: Home, store: Store) -> list[Usage]:
     }
     usages, counted = [], set()
     for kind, folders in folders_by_kind.items():
-        usage = Usage(kind, [str(folder) for folder in folders])
+        usage = DiskUsage(kind, [str(folder) for folder in folders])
         for folder in folders:
             for status in _statuses_below(folder):
                 if (status.st_dev, status.st_ino) not in counted:

@@ -14,7 +14,7 @@ from orchestrator.model.project import Project
 from orchestrator.model.source import Source
 from orchestrator.payload.records.entry import Provenance
 from orchestrator.payload.records.script import BuildScript, Clone, Part, Shell, StageSpec
-from orchestrator.payload.records.spec import BuildSpec, Checkout, Edit, InstallRecord, PackageSpec, Spec
+from orchestrator.payload.records.spec import BuildSpec, Checkout, EditSpec, InstallRecord, PackageSpec, Spec
 from orchestrator.planning.sizing import size_of
 from orchestrator.planning.targets import must_hold_gpu_code
 from orchestrator.schedulers.base import Scheduler
@@ -175,7 +175,7 @@ def _build(plan: Plan, node: FromSource, numbers: dict[str, int]) -> BuildSpec:
             leftovers=source.leftovers,
             edit_order=source.edit_order if source.snapshot else None,
             patches=project.patches,
-            edits=[Edit(edit.file, edit.find, edit.replace) for edit in node.edits],
+            edits=[EditSpec(edit.file, edit.find, edit.replace) for edit in node.edits],
         ),
         backend=source.backend,
         backend_path=list(source.backend_path),

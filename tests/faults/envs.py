@@ -43,13 +43,15 @@ def wheel(folder, name, version, members, requires=(), scripts=None):
 
 def put(env, path, *dependencies):
     """Install `path` as the one requested package, and return what became of each wheel."""
-    requested = changes.Incoming(path, InstallRecord(key=path.name), requested=True, replaces=True)
-    return changes.install(env.layout, [requested, *map(changes.Incoming, dependencies)])
+    requested = changes.IncomingWheel(path, InstallRecord(key=path.name), requested=True, replaces=True)
+    return changes.install(env.layout, [requested, *map(changes.IncomingWheel, dependencies)])
 
 
 def put_all(env, paths):
     """Install `paths` as requested packages, in one change."""
-    requested = [changes.Incoming(path, InstallRecord(key=path.name), True, replaces=True) for path in paths]
+    requested = [
+        changes.IncomingWheel(path, InstallRecord(key=path.name), True, replaces=True) for path in paths
+    ]
     return changes.install(env.layout, requested)
 
 

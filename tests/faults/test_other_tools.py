@@ -53,9 +53,9 @@ def install_a_paper(env, folder):
     put_all(env, [old, *many_packages(folder, 1)])
     origin = {"url": "https://git.example.org/demo", "vcs_info": {"vcs": "git", "commit_id": "a" * 40}}
     others = [*many_packages(folder, 2), *(with_stray_tests(folder, name) for name in ("one", "two"))]
-    incoming = [changes.Incoming(path, InstallRecord(key=path.name), True, True) for path in others]
-    incoming.append(changes.Incoming(new, InstallRecord(key="new"), True, True, json.dumps(origin)))
-    changes.install(env.layout, [*incoming, changes.Incoming(helper)])
+    incoming = [changes.IncomingWheel(path, InstallRecord(key=path.name), True, True) for path in others]
+    incoming.append(changes.IncomingWheel(new, InstallRecord(key="new"), True, True, json.dumps(origin)))
+    changes.install(env.layout, [*incoming, changes.IncomingWheel(helper)])
     return {"demo": "2", "helper": "1", "one": "1", "two": "1", **{f"part{n}": "2" for n in range(4)}}
 
 

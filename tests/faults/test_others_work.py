@@ -81,7 +81,9 @@ def test_the_users_file_does_not_become_a_packages_by_being_the_same(tmp_path, e
 def test_edits_outlast_their_backup_and_their_rollback(tmp_path, env):
     said = []
     for version in range(1, 7):
-        incoming = changes.Incoming(wheel(tmp_path, "demo", version, {"demo.py": "old"}), None, True, True)
+        incoming = changes.IncomingWheel(
+            wheel(tmp_path, "demo", version, {"demo.py": "old"}), None, True, True
+        )
         changes.install(env.layout, [incoming], said.append)
         if version in (1, 6):
             (env.site_packages / "demo.py").write_text(f"my{version}")

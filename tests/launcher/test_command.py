@@ -109,8 +109,8 @@ def test_flags_are_mended_from_outside():
     ],
 )
 def test_ptx_is_kept_where_the_package_asks_for_it(asked, ptx):
-    targets = [architectures.Target(number) for number in (80, 86, 90)]
-    command = architectures.Architectures(parsed(f"nvcc -c a.cu {asked}")).command_for(targets)
+    targets = [architectures.GpuTarget(number) for number in (80, 86, 90)]
+    command = architectures.CommandArchitectures(parsed(f"nvcc -c a.cu {asked}")).command_for(targets)
     assert re.findall(r"code=compute_(\d+)", " ".join(command.words)) == ptx
 
 

@@ -23,7 +23,7 @@ if fault == "kill":
         and str(arguments[0]).endswith("/journal.json")
         and os.kill(os.getpid(), 9)
     )
-incoming = [changes.Incoming(pathlib.Path(path), InstallRecord(key=path), True, True) for path in wheels]
+incoming = [changes.IncomingWheel(pathlib.Path(path), InstallRecord(key=path), True, True) for path in wheels]
 if incoming:
     changes.install(Layout(prefix, site, f"{prefix}/bin/python"), incoming)
 else:

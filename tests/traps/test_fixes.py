@@ -11,7 +11,7 @@ from orchestrator.errors import InputError
 from orchestrator.gpus import for_torch, parse_target
 from orchestrator.home import Home
 from orchestrator.payload.launcher import architectures
-from orchestrator.payload.launcher.architectures import Architectures, Target
+from orchestrator.payload.launcher.architectures import CommandArchitectures, GpuTarget
 from orchestrator.payload.launcher.command import CompilerCommand
 from orchestrator.payload.launcher.fixes.compiler_errors import errors_in
 from orchestrator.planning import compatibility
@@ -19,12 +19,12 @@ from tests.beds.machine import PROJECT, require, sh
 
 
 def asked_by(words):
-    return Architectures(CompilerCommand.parse("nvcc", [require("nvcc"), *words]))
+    return CommandArchitectures(CompilerCommand.parse("nvcc", [require("nvcc"), *words]))
 
 
 def compiled_for(arguments, wanted):
     command = asked_by(["-c", "a.cu", *arguments])
-    return " ".join(target.name for target in command.targets(list(map(Target.parse, wanted.split()))))
+    return " ".join(target.name for target in command.targets(list(map(GpuTarget.parse, wanted.split()))))
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_spellings_of_an_architecture_option(words, tmp_path, monkeypatch):
     (tmp_path / "options").write_text("-arch=sm_50\n")
     rest = ["-c", "a.cu", "-Xcompiler", "-arch=other"]
 
-    assert asked_by([*words, *rest]).command_for([Target.parse("86+PTX")]).words == [
+    assert asked_by([*words, *rest]).command_for([GpuTarget.parse("86+PTX")]).words == [
         *rest,
         "-gencode=arch=compute_86,code=sm_86",
         "-gencode=arch=compute_86,code=compute_86",
@@ -101,7 +101,7 @@ def test_spellings_of_an_architecture_option(words, tmp_path, monkeypatch):
     ],
 )
 def test_suffixes_that_a_source_needs(named, wanted, expected):
-    assert compiled_for(architectures.options_for(map(Target.parse, named.split())), wanted) == expected
+    assert compiled_for(architectures.options_for(map(GpuTarget.parse, named.split())), wanted) == expected
 
 
 def test_separate_ptx_keeps_an_architecture_that_nvcc_knows():
@@ -112,7 +112,7 @@ def test_separate_ptx_keeps_an_architecture_that_nvcc_knows():
 def test_link_time_optimization_survives(tmp_path):
     (tmp_path / "a.cu").write_text("__global__ void a() {}\n")
     command = asked_by(["-dc", "a.cu", "-o", "a.o", "-dlto", "-arch=sm_50"])
-    arguments = command.command_for([Target(86)]).words
+    arguments = command.command_for([GpuTarget(86)]).words
 
     assert "-gencode=arch=compute_86,code=lto_86" in arguments
     sh("nvcc", *arguments, cwd=tmp_path)

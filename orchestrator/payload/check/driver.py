@@ -13,7 +13,7 @@ _MAJOR, _MINOR = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_*
 _NO_BINARY_FOR_GPU = 209
 
 
-class Device:
+class NodeGpu:
     """The first GPU of this node."""
 
     def __init__(self) -> None:

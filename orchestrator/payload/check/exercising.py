@@ -137,7 +137,7 @@ def _exercise(env: StagedEnv, folder: Path, results: Results) -> None:
 
 
 def _load_gpu_code(subjects: list[Subject]) -> tuple[str, int, list[str]]:
-    gpu = driver.Device()
+    gpu = driver.NodeGpu()
     loaded = [each.name for each in subjects if gpu.load_code(each.name, list(map(Path, each.libraries)))]
     return gpu.name, gpu.arch, loaded
 

@@ -9,7 +9,7 @@ import sys
 from typing import Any, Match
 
 from ..records import events
-from ..records.events import Change, Events
+from ..records.events import BuildChange, Events
 from ..records.places import is_below
 from ..records.settings import Settings
 from . import commands
@@ -27,7 +27,7 @@ def restore_cuda_home(settings: Settings) -> None:
     helpers: Any = sys.modules.get("torch.utils.cpp_extension")
     home = getattr(helpers, "CUDA_HOME", None)
     if home and not _is_of_the_job(settings, str(home)):
-        events.note(settings.log, Events(changes=[Change("the build", f"sets CUDA_HOME to {home}")]))
+        events.note(settings.log, Events(changes=[BuildChange("the build", f"sets CUDA_HOME to {home}")]))
         helpers.CUDA_HOME = os.path.join(settings.work, "cuda")
 
 
@@ -39,7 +39,7 @@ def _redirected(settings: Settings, command: Any) -> Any:
     def launcher_for(match: Match[str]) -> str:
         if _is_of_the_job(settings, match[0]):
             return match[0]
-        events.note(settings.log, Events(changes=[Change("the build", f"calls {match[0]}")]))
+        events.note(settings.log, Events(changes=[BuildChange("the build", f"calls {match[0]}")]))
         return os.path.join(settings.work, "cuda/bin/nvcc")
 
     if isinstance(command, (list, tuple)):

@@ -162,7 +162,7 @@ def answer_from_plan(cuda: Any, settings: Settings) -> None:
             setattr(cuda, name, _outside_torch(answer, getattr(cuda, name)))
 
 
-def accept_any_arch_list(targets: list[architectures.Target]) -> None:
+def accept_any_arch_list(targets: list[architectures.GpuTarget]) -> None:
     """Make torch's build helpers, once imported, use `targets` where they would fail to find architectures.
 
     They fail if setup.py has emptied TORCH_CUDA_ARCH_LIST, or filled it with names that this torch lacks.

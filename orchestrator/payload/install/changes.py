@@ -25,7 +25,7 @@ OnWait = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Incoming:
+class IncomingWheel:
     wheel: Path
     record: InstallRecord | None = None
     requested: bool = False
@@ -53,7 +53,7 @@ def is_due(layout: Layout, name: str, replaces: bool) -> bool:
     return replaces or not installed.copies(layout, name)
 
 
-def install(layout: Layout, incoming: list[Incoming], on_wait: OnWait = print) -> list[Arrival]:
+def install(layout: Layout, incoming: list[IncomingWheel], on_wait: OnWait = print) -> list[Arrival]:
     """Install all of `incoming` or none, and return what became of each."""
     described = [_with_identity(each) for each in incoming]
     with changing(Path(layout.prefix), on_wait) as change:
@@ -89,7 +89,7 @@ def _keep_edits(change: Transaction, tree: Path, say: OnWait) -> None:
         say(f"replaced files that may hold your edits are kept: {os.path.commonpath(saved)}")
 
 
-def _with_identity(incoming: Incoming) -> tuple[Incoming, str, str]:
+def _with_identity(incoming: IncomingWheel) -> tuple[IncomingWheel, str, str]:
     fields = wheels.metadata(incoming.wheel)
     name, version = fields["Name"], fields["Version"]
     if incoming.record:
@@ -98,7 +98,7 @@ def _with_identity(incoming: Incoming) -> tuple[Incoming, str, str]:
     return incoming, name, version
 
 
-def _refuse_if_superseded(layout: Layout, incoming: Incoming, name: str) -> None:
+def _refuse_if_superseded(layout: Layout, incoming: IncomingWheel, name: str) -> None:
     ours, present = incoming.record, installed.install_record(layout, name)
     if not (ours and present and incoming.replaces):
         return
@@ -106,7 +106,7 @@ def _refuse_if_superseded(layout: Layout, incoming: Incoming, name: str) -> None
         raise StepError("superseded", f"run {present.run}, which was submitted later, has installed {name}")
 
 
-def _is_installed(layout: Layout, incoming: Incoming, name: str) -> bool:
+def _is_installed(layout: Layout, incoming: IncomingWheel, name: str) -> bool:
     present = installed.install_record(layout, name)
     if not (present and incoming.record and present.sha256 == incoming.record.sha256):
         return False
@@ -127,7 +127,7 @@ def _renew_record(change: Transaction, layout: Layout, record: InstallRecord, co
         change.replace(draft, copy / INSTALL_RECORD)
 
 
-def _plan_swap(change: Transaction, layout: Layout, arriving: list[tuple[Incoming, Arrival]]) -> None:
+def _plan_swap(change: Transaction, layout: Layout, arriving: list[tuple[IncomingWheel, Arrival]]) -> None:
     backup, tree = change.scratch / "backup", change.scratch / "new"
     (backup / "files").mkdir(parents=True)
     names = [arrival.name for _, arrival in arriving]
@@ -175,7 +175,7 @@ def _plan_swap(change: Transaction, layout: Layout, arriving: list[tuple[Incomin
     change.move(backup, backups.next_folder(Path(layout.prefix)))
 
 
-def _metadata_files(incoming: Incoming) -> dict[str, bytes]:
+def _metadata_files(incoming: IncomingWheel) -> dict[str, bytes]:
     contents = {}
     if incoming.requested:
         contents["REQUESTED"] = b""

@@ -9,7 +9,7 @@ import subprocess
 
 from ..records.settings import Settings
 from . import flags, includes
-from .architectures import Architectures, Target, with_one_architecture
+from .architectures import CommandArchitectures, GpuTarget, with_one_architecture
 from .command import CompilerCommand
 from .preprocessing import preprocess
 
@@ -22,8 +22,8 @@ class EmptiedKernelError(Exception):
 
 
 def keeping_code(
-    settings: Settings, asked: Architectures, command: CompilerCommand, targets: list[Target]
-) -> list[Target]:
+    settings: Settings, asked: CommandArchitectures, command: CompilerCommand, targets: list[GpuTarget]
+) -> list[GpuTarget]:
     """Return the targets for which the file has the code that its author saw. `command` has compiled it."""
     strangers = [target for target in targets if target.number not in asked.virtual and not target.suffix]
     if not asked.virtual or not strangers or "__CUDA_ARCH__" not in includes.own_text(settings, command):
@@ -35,8 +35,8 @@ def keeping_code(
 
 
 def _keeping_code(
-    settings: Settings, asked: Architectures, command: CompilerCommand, target: Target
-) -> Target:
+    settings: Settings, asked: CommandArchitectures, command: CompilerCommand, target: GpuTarget
+) -> GpuTarget:
     older = [number for number in asked.virtual if number < target.number]
     nearest = max(older) if older else min(asked.virtual)
     ours = with_one_architecture(command, target)
@@ -46,8 +46,8 @@ def _keeping_code(
     if their_lines == our_lines:
         return target
 
-    is_known = bool(asked.supported([Target(nearest)]))
-    as_named = target._replace(virtual=nearest) if older else Target(nearest)
+    is_known = bool(asked.supported([GpuTarget(nearest)]))
+    as_named = target._replace(virtual=nearest) if older else GpuTarget(nearest)
     # Within one generation, the author's own machine code is what would have run on this GPU.
     is_same_generation = nearest // 10 == target.number // 10
     if older and is_known and (is_same_generation or _loses_statements(their_lines, our_lines)):

@@ -17,7 +17,7 @@ _NAME = re.compile(r"(?:sm|compute|lto)_(\d+)([af]?)")
 _SINGLE_OUTPUTS = ("-ptx", "-cubin", "-optix-ir", "-E")
 
 
-class Target(NamedTuple):
+class GpuTarget(NamedTuple):
     number: int
     suffix: str = ""
     """`a` for the features of this GPU alone, `f` for those of its family."""
@@ -26,7 +26,7 @@ class Target(NamedTuple):
     """The older architecture that the source is compiled as, if not its own. `__CUDA_ARCH__` follows it."""
 
     @classmethod
-    def parse(cls, text: str) -> Target:
+    def parse(cls, text: str) -> GpuTarget:
         """Return the target written like 86, 90a or 86+PTX."""
         name, plus, _ = text.partition("+")
         number = name.rstrip("af")
@@ -37,19 +37,19 @@ class Target(NamedTuple):
         return f"{self.number}{self.suffix}"
 
 
-def planned(settings: Settings) -> list[Target]:
+def planned(settings: Settings) -> list[GpuTarget]:
     """Return the plan's targets, or only its own in a part that builds one architecture."""
-    targets = [Target.parse(text) for text in settings.targets]
+    targets = [GpuTarget.parse(text) for text in settings.targets]
     part = os.environ.get(PART_VARIABLE)
     own = [target for target in targets if part == f"sm_{target.number}"]
     return own or targets
 
 
-def listed(targets: Iterable[Target]) -> str:
+def listed(targets: Iterable[GpuTarget]) -> str:
     return ", ".join(f"sm_{target.name}" for target in sorted(targets))
 
 
-def options_for(targets: Iterable[Target]) -> list[str]:
+def options_for(targets: Iterable[GpuTarget]) -> list[str]:
     options = []
     for target in targets:
         virtual = f"compute_{target.virtual or target.name}"
@@ -59,14 +59,14 @@ def options_for(targets: Iterable[Target]) -> list[str]:
     return options
 
 
-class Architectures:
+class CommandArchitectures:
     """The architectures that an nvcc command names, and those that it should get."""
 
     def __init__(self, command: CompilerCommand) -> None:
         self._rest = command.without(*_OPTIONS)
         text = " ".join(command.values(*_OPTIONS))
         self._holds_lto_code = "lto_" in text
-        self.named = sorted({Target(int(number), suffix) for number, suffix in _NAME.findall(text)})
+        self.named = sorted({GpuTarget(int(number), suffix) for number, suffix in _NAME.findall(text)})
         self.virtual: set[int] = set()
         """The numbers that `__CUDA_ARCH__` would stand for."""
         self._ptx: list[str] = []
@@ -79,7 +79,7 @@ class Architectures:
             self.virtual.update(int(number) for number, _ in _NAME.findall(arch))
             self._ptx += re.findall(r"compute_(\d*)", code)
 
-    def command_for(self, targets: list[Target]) -> CompilerCommand:
+    def command_for(self, targets: list[GpuTarget]) -> CompilerCommand:
         """Return the command, with `targets` as its only architectures."""
         rest, targets = self._rest, self._with_ptx(targets)
         if rest.has(*_SINGLE_OUTPUTS):
@@ -91,7 +91,7 @@ class Architectures:
                 rest = rest.adding(f"-gencode=arch=compute_{name},code=lto_{name}")
         return rest.adding(*options_for(targets))
 
-    def targets(self, wanted: list[Target]) -> list[Target]:
+    def targets(self, wanted: list[GpuTarget]) -> list[GpuTarget]:
         """Return what to compile for: `wanted`, unless the command is tied to its own architectures."""
         with_suffixes = [self._with_needed_suffix(target) for target in wanted]
         if self._rest.has(*_SINGLE_OUTPUTS):
@@ -103,21 +103,21 @@ class Architectures:
             return served or self.supported(self.named) or with_suffixes
         return with_suffixes
 
-    def _with_ptx(self, targets: list[Target]) -> list[Target]:
+    def _with_ptx(self, targets: list[GpuTarget]) -> list[GpuTarget]:
         """Keep the PTX that the command asks for: that of the newest target serves the GPUs to come."""
         if not self._ptx:
             return targets
         numbers = {*self._ptx, str(max(targets).number)}
         return [target._replace(ptx=target.ptx or str(target.number) in numbers) for target in targets]
 
-    def without_older(self, targets: list[Target]) -> list[Target]:
+    def without_older(self, targets: list[GpuTarget]) -> list[GpuTarget]:
         """Return what to try if `targets` fail: nothing older than the oldest that the command names."""
         if not self.named or min(targets).number >= self.named[0].number:
             return []
         newer = [target for target in targets if target.number >= self.named[0].number]
         return newer or self.supported(self.named[:1])
 
-    def _suffixes_for(self, target: Target) -> set[str]:
+    def _suffixes_for(self, target: GpuTarget) -> set[str]:
         """Return the suffixes of the named architectures whose code runs on the target's GPU."""
         suffixes = set()
         for named in self.named:
@@ -126,14 +126,14 @@ class Architectures:
                 suffixes.add(named.suffix)
         return suffixes
 
-    def _with_needed_suffix(self, target: Target) -> Target:
+    def _with_needed_suffix(self, target: GpuTarget) -> GpuTarget:
         suffixes = {target.suffix, *self._suffixes_for(target)}
         for suffix in ("a", "f"):  # The first has all the features of the second.
             if suffix in suffixes:
                 return target._replace(suffix=suffix)
         return target
 
-    def supported(self, targets: list[Target]) -> list[Target]:
+    def supported(self, targets: list[GpuTarget]) -> list[GpuTarget]:
         """Return those that this nvcc knows."""
         if not targets:
             return []
@@ -141,9 +141,9 @@ class Architectures:
         return [target for target in targets if f"'sm_{target.name}'" in said]
 
 
-def with_one_architecture(command: CompilerCommand, target: Target | None = None) -> CompilerCommand:
+def with_one_architecture(command: CompilerCommand, target: GpuTarget | None = None) -> CompilerCommand:
     """Return the command for `target` alone, or else for the first that it names. nvcc's `-E` takes no more."""
-    targets = [target] if target else Architectures(command).named
+    targets = [target] if target else CommandArchitectures(command).named
     if not command.is_nvcc or not targets:
         return command
     return command.without(*_OPTIONS, "-dlto").adding(f"-arch=sm_{targets[0].name}")
@@ -164,4 +164,4 @@ def parallel_passes(command: CompilerCommand, planned: int = 0) -> int:
     """How many architectures nvcc could compile at once; 1 if the package has set that itself."""
     if command.has("-t"):
         return 1
-    return max(1, planned or len(Architectures(command).named))
+    return max(1, planned or len(CommandArchitectures(command).named))

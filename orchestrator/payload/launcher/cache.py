@@ -39,7 +39,7 @@ _DAY = 86400
 _WORK_MARK = b"\1work\1"
 
 
-class Result(NamedTuple):
+class CompileResult(NamedTuple):
     status: int
     errors: bytes
     files_read: set[str]
@@ -63,7 +63,7 @@ class CachedCompile:
             return word
         return self._places.portable(word).replace(self._settings.work, "$WORK")
 
-    def restore(self) -> Result | None:
+    def restore(self) -> CompileResult | None:
         """Write the files of an earlier compile that read the same, if there is one."""
         start = self._of_this_run if self._settings.force else self._key
         for entry in _newest_first(self._folder, f"{start}*.zip")[:_MOST_TRIED]:
@@ -78,7 +78,7 @@ class CachedCompile:
                 continue  # It is damaged, or another job has just removed it.
             trace = self._trace_of(observed)
             fast_calls.add_to_the_build(trace, self._settings)
-            return Result(0, errors, set(trace.asked.files))
+            return CompileResult(0, errors, set(trace.asked.files))
         return None
 
     def _write_outputs(self, archive: zipfile.ZipFile) -> bytes:
@@ -102,7 +102,7 @@ class CachedCompile:
             states.files[path] = identity(status) if status else ""
         return Trace(states, variables={*observed.variables, *observed.patterns})
 
-    def compile(self, argv: list[str], given: Mapping[str, str]) -> Result:
+    def compile(self, argv: list[str], given: Mapping[str, str]) -> CompileResult:
         """Run the compiler with the `given` variables, and keep what it makes."""
         log = fast_calls.new_log(self._settings)
         traced = f"{log}.json"
@@ -117,7 +117,7 @@ class CachedCompile:
         files.remove(Path(traced))
         fast_calls.add_to_the_build(trace, self._settings)
         is_kept = is_watched and done.returncode == 0 and self._keep(trace, done.stderr)
-        return Result(done.returncode, done.stderr, set(trace.asked.files), is_kept)
+        return CompileResult(done.returncode, done.stderr, set(trace.asked.files), is_kept)
 
     def _keep(self, trace: Trace, errors: bytes) -> bool:
         work = self._settings.work

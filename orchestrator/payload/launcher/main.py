@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..base import fatbin
 from ..records import events
-from ..records.events import Binary, Change, CommandResult, Cost, Events
+from ..records.events import Binary, BuildChange, CommandResult, Cost, Events
 from ..records.places import is_below
 from ..records.settings import ABORT, Settings
 from ..watch import fast_calls
@@ -25,7 +25,7 @@ from . import (
     retrying,
     slots,
 )
-from .architectures import Target
+from .architectures import GpuTarget
 from .command import CompilerCommand
 from .compiling import Attempt, Compilation
 from .fixes import fixing
@@ -149,7 +149,7 @@ def _for_planned_gpus(settings: Settings, command: CompilerCommand, run: retryin
     wanted = architectures.planned(settings)
     if not command.is_nvcc or not wanted:
         return retrying.with_fixes(settings, command, run)
-    asked = architectures.Architectures(architectures.taking_from_variables(command))
+    asked = architectures.CommandArchitectures(architectures.taking_from_variables(command))
     targets = asked.targets(wanted)
     attempt = retrying.with_fixes(settings, asked.command_for(targets), run)
     newer = asked.without_older(targets) if attempt.status > 0 else []
@@ -172,7 +172,7 @@ def _for_planned_gpus(settings: Settings, command: CompilerCommand, run: retryin
 
 
 def _report_architectures(
-    settings: Settings, name: str, named: list[Target], wanted: list[Target], targets: list[Target]
+    settings: Settings, name: str, named: list[GpuTarget], wanted: list[GpuTarget], targets: list[GpuTarget]
 ) -> None:
     numbers = {target.number for target in targets}
     unwanted = [target for target in named if target.number not in numbers]
@@ -185,7 +185,7 @@ def _report_architectures(
         fixing.report(settings, name, text)
     elif unwanted:
         text = f"asks for {architectures.listed(unwanted)}, and gets {architectures.listed(targets)}"
-        events.note(settings.log, Events(changes=[Change("the build", text)]))
+        events.note(settings.log, Events(changes=[BuildChange("the build", text)]))
 
 
 def _mended(settings: Settings, command: CompilerCommand) -> tuple[CompilerCommand, bool]:

@@ -28,7 +28,7 @@ _NOT_BEFORE_A_DECLARATION = {"::", "=", '""'}
 _SUFFIX = "_of_newer_standard"
 
 
-class Declaration(NamedTuple):
+class DeclaredName(NamedTuple):
     namespace: str
     name: str
     path: str
@@ -70,7 +70,7 @@ def _declared_by_package(settings: Settings, seen: Preprocessed) -> Counter[str]
     return Counter(declaration.name for declaration in _functions_in(seen.own_passages(settings)))
 
 
-def _functions_in(passages: Iterable[Passage]) -> Iterator[Declaration]:
+def _functions_in(passages: Iterable[Passage]) -> Iterator[DeclaredName]:
     """Yield the names that come before a parenthesis outside all classes and bodies."""
     # For each open brace: a namespace's name, which is empty if it adds nothing to a path. Else None.
     scopes: list[str | None] = []
@@ -90,7 +90,7 @@ def _functions_in(passages: Iterable[Passage]) -> Iterator[Declaration]:
                 continue
             elif token == "(":
                 if parentheses == 0 and statement and _NOT_BEFORE_A_DECLARATION.isdisjoint(statement[-2:-1]):
-                    yield Declaration("::".join(filter(None, scopes)), statement[-1], path, line)
+                    yield DeclaredName("::".join(filter(None, scopes)), statement[-1], path, line)
                 parentheses += 1
             elif token == ")":
                 parentheses = max(0, parentheses - 1)

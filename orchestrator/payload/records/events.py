@@ -59,7 +59,7 @@ class Cost:
 
 
 @dataclass(frozen=True)
-class Change:
+class BuildChange:
     """Something that was done otherwise than the package said, in words."""
 
     subject: str
@@ -113,7 +113,7 @@ class Events:
     library_folders: List[str] = field(default_factory=list)
     """The run-time search paths of the binaries."""
     costs: List[Cost] = field(default_factory=list)
-    changes: List[Change] = field(default_factory=list)
+    changes: List[BuildChange] = field(default_factory=list)
     used_fixes: List[UsedFix] = field(default_factory=list)
     patches: List[Patch] = field(default_factory=list)
     edited_files: List[str] = field(default_factory=list)

@@ -68,7 +68,7 @@ class InstallRecord:
 
 
 @dataclass(frozen=True)
-class Edit:
+class EditSpec:
     file: str
     find: str
     replace: str
@@ -85,7 +85,7 @@ class Checkout:
     linked: Dict[str, str]
     patches: Dict[str, str]
     """From each patch's name to its text."""
-    edits: List[Edit]
+    edits: List[EditSpec]
     leftovers: Dict[str, str] = field(default_factory=dict)
     edit_order: Optional[Dict[str, int]] = None
     """Set for a snapshot."""

@@ -13,7 +13,7 @@ from typing import Match
 from ..base import wheels
 from ..base.failure import StepError
 from ..base.ownership import ARCHIVE_TIME
-from ..records.spec import LIST_FILTERED_FILES, Checkout, Edit
+from ..records.spec import LIST_FILTERED_FILES, Checkout, EditSpec
 
 # As GCC, nvcc and Python write them.
 _PLACE = re.compile(r"""(?<![^\s"'])([^\s"':()]+\.\w+)(?::(\d+)|\((\d+)\)(?=:)|(", line )(\d+))""")
@@ -120,7 +120,7 @@ def _apply_patch(tree: Path, subdirectory: str, name: str, text: str) -> None:
     raise StepError("patch-not-applied", f"{name} does not apply: {complaints[0]}")
 
 
-def _apply_edit(tree: Path, edit: Edit) -> None:
+def _apply_edit(tree: Path, edit: EditSpec) -> None:
     path = (tree / edit.file).resolve()
     text = path.read_bytes() if tree.resolve() in path.parents and path.is_file() else b""
     find, replace = edit.find.encode(), edit.replace.encode()

@@ -86,9 +86,9 @@ def _checks_of(job: Job, package: PackageSpec, passed: list[checking.Passed]) ->
 
 def _incoming(
     job: Job, package: PackageSpec, checks: list[Check], run_time: list[str], scratch: Path
-) -> changes.Incoming:
+) -> changes.IncomingWheel:
     record, entry = package.record, job.entry(package)
     if record:
         record = replace(record, checks=checks, run_time=run_time, entry=str(entry.folder) if entry else None)
     wheel = editable.wheel_to_install(job, package, scratch)
-    return changes.Incoming(wheel, record, package.requested, package.replaces, package.direct_url)
+    return changes.IncomingWheel(wheel, record, package.requested, package.replaces, package.direct_url)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ..base.watcher_calls import UNWATCHED
 
 
-class Machine(NamedTuple):
+class KernelAbi(NamedTuple):
     audit_arch: int
     argument_registers: tuple[int, ...]
     calls: dict[str, int]
@@ -34,8 +34,8 @@ _AARCH64_CALLS = {
 }
 # fmt: on
 MACHINES = {
-    "x86_64": Machine(0xC000003E, (14, 13, 12, 7, 9), {**_X86_64_CALLS, **_ON_EVERY_MACHINE}),
-    "aarch64": Machine(0xC00000B7, (0, 1, 2, 3, 4), {**_AARCH64_CALLS, **_ON_EVERY_MACHINE}),
+    "x86_64": KernelAbi(0xC000003E, (14, 13, 12, 7, 9), {**_X86_64_CALLS, **_ON_EVERY_MACHINE}),
+    "aarch64": KernelAbi(0xC00000B7, (0, 1, 2, 3, 4), {**_AARCH64_CALLS, **_ON_EVERY_MACHINE}),
 }
 
 EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXEC, EVENT_SECCOMP, EVENT_STOP = 1, 2, 3, 4, 7, 128
@@ -75,7 +75,7 @@ def _step(code: int, value: int, if_true: int = 0, if_false: int = 0) -> bytes:
     return struct.pack("HBBI", code, if_true, if_false, value)
 
 
-def _filter(machine: Machine) -> list[bytes]:
+def _filter(machine: KernelAbi) -> list[bytes]:
     allow, foreign = _step(_RETURN, _ALLOW), _step(_RETURN, _TRACE | FOREIGN_CALL)
     steps = [_step(_LOAD, _ARCH_AT), _step(_IF_EQUAL, machine.audit_arch, if_true=1), foreign]
     steps += [_step(_LOAD, _NUMBER_AT), _step(_IF_ANY_BIT, _X32_BIT, if_false=1), foreign]
@@ -98,7 +98,7 @@ def _filter(machine: Machine) -> list[bytes]:
     return [*steps, allow]
 
 
-def stop_at_file_calls(machine: Machine) -> None:
+def stop_at_file_calls(machine: KernelAbi) -> None:
     """Make this process and all that it starts stop for their tracer. They cannot undo that."""
     steps = _filter(machine)
     code = ctypes.create_string_buffer(b"".join(steps))
@@ -132,7 +132,7 @@ _registers = (ctypes.c_uint64 * 64)()
 _registers_place = (ctypes.c_uint64 * 2)(ctypes.addressof(_registers), ctypes.sizeof(_registers))
 
 
-def call_arguments(thread: int, machine: Machine) -> list[int]:
+def call_arguments(thread: int, machine: KernelAbi) -> list[int]:
     _checked(_libc.ptrace(_GETREGSET, thread, 1, _registers_place))
     return [_registers[index] for index in machine.argument_registers]
 

@@ -94,7 +94,7 @@ def run(
     return _Tracer(machine, work, aliases).follow(child)
 
 
-def _become(command: list[str], variables: Mapping[str, str], machine: kernel.Machine | None) -> NoReturn:
+def _become(command: list[str], variables: Mapping[str, str], machine: kernel.KernelAbi | None) -> NoReturn:
     try:
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
             signal.signal(number, signal.SIG_DFL)
@@ -109,7 +109,7 @@ def _become(command: list[str], variables: Mapping[str, str], machine: kernel.Ma
 
 
 class _Tracer:
-    def __init__(self, machine: kernel.Machine, work: str, aliases: Mapping[str, str]) -> None:
+    def __init__(self, machine: kernel.KernelAbi, work: str, aliases: Mapping[str, str]) -> None:
         self._machine = machine
         self._call_names = {number: name for name, number in machine.calls.items()}
         self._work = work

@@ -15,7 +15,7 @@ from typing import ContextManager, Iterator, Match
 
 from ...base import files, typed_json
 from ...records import events
-from ...records.events import Change, Events, Patch, UsedFix
+from ...records.events import BuildChange, Events, Patch, UsedFix
 from ...records.fixes import Fix, Fixes
 from ...records.settings import FIXES, Settings
 from .. import includes, slots
@@ -45,7 +45,7 @@ def is_of_the_package(settings: Settings, source: str) -> bool:
 
 def report(settings: Settings, subject: str, text: str) -> None:
     """Say what was fixed, in the log and for the store entry."""
-    events.note(settings.log, Events(changes=[Change(subject, text)]))
+    events.note(settings.log, Events(changes=[BuildChange(subject, text)]))
     print(f"hpcbuild: fixed: {subject} {text}", file=sys.stderr)
 
 
@@ -134,7 +134,7 @@ def note_use(settings: Settings, fix: Fix, subject: str, text: str) -> None:
     report(settings, subject, text)
 
 
-def summary(changes: list[Change]) -> list[str]:
+def summary(changes: list[BuildChange]) -> list[str]:
     """Return one phrase for each thing that was fixed."""
     subjects: dict[str, set[str]] = {}
     for change in changes:

@@ -39,7 +39,7 @@ class Step(NamedTuple):
         return next((file for file in self.files if file.endswith(".module_id")), None)
 
 
-class Plan(NamedTuple):
+class NvccSteps(NamedTuple):
     variables: dict[str, str]
     chains: list[list[Step]]
     """One for the host and one for each architecture. Each starts with a run of the preprocessor."""
@@ -50,7 +50,7 @@ class Plan(NamedTuple):
         return [chain[0].files[-1] for chain in self.chains]
 
 
-def plan(command: list[str], folder: str) -> Plan | None:
+def plan(command: list[str], folder: str) -> NvccSteps | None:
     """Ask nvcc for its steps, with their files in `folder`. Return None if any of them is not known."""
     # With --threads, nvcc's steps send their messages to files of its own.
     variables = {**os.environ, "TMPDIR": folder}
@@ -58,7 +58,7 @@ def plan(command: list[str], folder: str) -> Plan | None:
     return None if asked.returncode else read_plan(os.fsdecode(asked.stderr), folder)
 
 
-def read_plan(listing: str, folder: str) -> Plan | None:
+def read_plan(listing: str, folder: str) -> NvccSteps | None:
     variables, steps = {"TMPDIR": folder}, []
     for line in (line[3:] for line in listing.splitlines() if line.startswith("#$ ")):
         variable = _VARIABLE.fullmatch(line)
@@ -79,7 +79,7 @@ def read_plan(listing: str, folder: str) -> Plan | None:
         fed_by[0].append(step)
     if not all(len(chain) > 1 and chain[0].files and chain[1].module_id_file for chain in chains):
         return None
-    return Plan(variables, chains, last)
+    return NvccSteps(variables, chains, last)
 
 
 def _kind(line: str) -> str:
@@ -112,7 +112,7 @@ class Replay:
 
     def __init__(
         self,
-        plan: Plan,
+        plan: NvccSteps,
         module_id: str,
         after_preprocessing: Callable[[str], list[str]] | None,
         idle: IdleSlots | None = None,
