@@ -86,7 +86,8 @@ def test_a_file_of_options_is_read(tmp_path, monkeypatch):
 
 def test_flags_are_mended_from_outside():
     old_torch = parsed("nvcc -c a.cu --generate-dependencies-with-compile --dependency-output a.d")
-    assert flags.listing_dependencies(old_torch, "x.d") == parsed("nvcc -c a.cu -MD -MF a.d")
+    assert old_torch.has("-MD") and old_torch.values("-MF") == ["a.d"]
+    assert flags.naming_dependency_list(old_torch) == old_torch
     assert flags.with_host_compiler(parsed("nvcc -ccbin cc -c -ccbin=cc"), "/g++") == parsed(
         "nvcc -ccbin /g++ -c"
     )
