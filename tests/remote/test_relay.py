@@ -44,7 +44,6 @@ def over(transport_name):
     return {"HPCBUILD_SSH": transport_name}
 
 
-@pytest.mark.slow
 def test_the_main_job_over_the_miniclusters_own_sshd(researcher, laptop, transport_name):
     """The source, the recipe and the site are all on the laptop, where the cluster cannot read."""
     edition = int.from_bytes(os.urandom(3), "big")  # This home, and so its store, outlasts the test.
@@ -123,7 +122,6 @@ def test_a_build_outlasts_the_link_through_a_jump_host_tcsh_and_two_prompts(
     assert not [path for path in kept if server.password.encode() in path.read_bytes()]
 
 
-@pytest.mark.slow
 def test_the_laptop_fetches_what_the_cluster_cannot(researcher, laptop, start_login, link_to):
     """The link drops as well, before the job is queued."""
     dead_end, server = f"http://127.0.0.1:{free_port()}", start_login()
@@ -149,7 +147,6 @@ def test_the_laptop_fetches_what_the_cluster_cannot(researcher, laptop, start_lo
     assert researcher.edition() == 7
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("cluster_can_fetch", [True, False])
 def test_a_clone_on_the_laptop_is_set_up(researcher, laptop, start_login, cluster_can_fetch):
     """It has two install files, a submodule that is not fetched, and a folder of wheels."""
@@ -243,7 +240,6 @@ def test_ctrl_c_at_the_password_prompt_leaves_the_terminal_sane(laptop, start_ss
     screen.expect("echoed")
 
 
-@pytest.mark.slow
 def test_a_manifest_on_the_laptop_is_synced_and_can_be_scheduled(researcher, laptop, start_login):
     laptop.introduce("login", start_login())
     Repository(laptop.folder / "tinykernel").release(3)
@@ -259,7 +255,6 @@ def test_a_manifest_on_the_laptop_is_synced_and_can_be_scheduled(researcher, lap
     assert all(f"{researcher.home}/remote/{part}/" in entry.stdout for part in ("versions", "uploads"))
 
 
-@pytest.mark.slow
 def test_a_report_arrives_on_the_laptop(researcher, laptop, start_login):
     laptop.introduce("login", start_login())
     refused = laptop.hpcbuild("--host", "login", "report", "--json")
