@@ -14,7 +14,7 @@ def test_imports_are_followed_through_the_project_with_their_places(tmp_path):
         "train.py": "import os\nfrom net import model\n",
         "net/__init__.py": "",
         "net/model.py": "from .layers import Block\n",
-        "net/layers.py": "\nfrom timm.layers import DropPath, Mlp\n",
+        "net/layers.py": "# Layers.\nfrom timm.layers import DropPath, Mlp\n",
         "net/unused.py": "import bpy\n",
     }
     reached = entry_points.reached(write(tmp_path, files))
