@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import re
 from typing import Annotated, Any, Callable, TypeVar, Union
 
@@ -100,6 +101,15 @@ def _version_range(text: str) -> str:
     return text
 
 
+def _day(text: str) -> str:
+    try:
+        if text == "today" or datetime.date.fromisoformat(text).isoformat() == text:
+            return text
+    except ValueError:
+        pass
+    raise ValueError(f"{text!r} is not a date; write it like 2023-09-14, or today")
+
+
 def _known_format(version: int) -> int:
     if version != FORMAT:
         raise ValueError(f"this hpcbuild reads format {FORMAT}, not {version}; upgrade it")
@@ -131,6 +141,7 @@ InnerPath = Annotated[Line, AfterValidator(_inside)]
 RequirementText = Annotated[PublicLine, AfterValidator(_requirement)]
 VersionRange = Annotated[str, AfterValidator(_version_range)]
 Version = Annotated[str, _matching(r"\d{1,9}(\.\d{1,9})*", "is not a version; write it like 570.26")]
+Day = Annotated[str, AfterValidator(_day)]
 Count = Annotated[int, Field(gt=0)]
 Seconds = Annotated[int, _parsed_by(parse_duration)]
 Interval = Annotated[int, _parsed_by(parse_interval)]

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import contextlib
+import datetime
 import functools
 import re
 import sys
@@ -66,8 +67,11 @@ class Index:
             indexes = []
         return [*self._settings.get("find-links", "").split(), *(f"{i.rstrip('/')}/{name}/" for i in indexes)]
 
-    def find(self, requirement: Requirement, python: str) -> IndexRelease:
-        """Return the newest release that accepts `python`, or else the newest, whose needs can then be shown."""
+    def find(self, requirement: Requirement, python: str, day: datetime.date | None = None) -> IndexRelease:
+        """Return the newest release that accepts `python`, or else the newest, whose needs can then be shown.
+
+        With `day`, that is the newest of that day, or else the first after it.
+        """
         name, fault = canonicalize_name(requirement.name), None
         links: list[Link] = []
         for page in self._pages(name):
@@ -80,7 +84,7 @@ class Index:
         suitable = [v for v, release in usable.items() if allows_python(release.requires_python, python)]
         for candidates in (suitable, list(usable)):
             if matching := list(requirement.specifier.filter(candidates)):
-                return usable[max(matching)]
+                return usable[_of_the_day(matching, _upload_days(name, links), day)]
         versions = ", ".join(map(str, sorted(usable)[-8:]))
         raise fault or InputError(
             f"the package index has no source distribution for '{requirement}'",
@@ -89,6 +93,13 @@ class Index:
             else "Check the name, or give git+URL, a folder or an archive.",
             cause="source-not-found",
         )
+
+    def upload_days(self, name: str) -> dict[Version, datetime.date]:
+        """Return the day on which each release came out, as far as the indexes say. They are asked only once."""
+        links: list[Link] = []
+        for page in self._pages(name):
+            links += self._client.links(page)
+        return _upload_days(name, links)
 
     def wheels(self, location: str, name: str) -> list[str]:
         """Return the URLs of the wheels in a folder, on a page or in an index. It is asked only once."""
@@ -137,6 +148,23 @@ def _files_of(name: str, links: list[Link]) -> Iterator[tuple[Version, Link]]:
         package = evaluator.evaluate_link(link)
         if package and package.version:
             yield Version(package.version), link
+
+
+def _upload_days(name: str, links: list[Link]) -> dict[Version, datetime.date]:
+    days: dict[Version, datetime.date] = {}
+    for version, link in _files_of(name, links):
+        if link.upload_time:
+            day = link.upload_time.date()
+            days[version] = min(day, days.get(version, day))
+    return days
+
+
+def _of_the_day(
+    versions: list[Version], days: dict[Version, datetime.date], day: datetime.date | None
+) -> Version:
+    if day is None:
+        return max(versions)
+    return max((version for version in versions if days.get(version, day) <= day), default=min(versions))
 
 
 def _releases(name: str, links: list[Link]) -> list[IndexRelease]:

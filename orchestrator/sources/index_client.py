@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import datetime
 import importlib
 import re
 import shutil
@@ -166,5 +167,8 @@ def _parse(page: collector.IndexPage) -> list[Link]:
         except ValueError:
             continue
         yank_reason = "" if "data-yanked" in anchor else None
-        links.append(Link(url, yank_reason=yank_reason, requires_python=anchor.get("data-requires-python")))
+        link = Link(url, yank_reason=yank_reason, requires_python=anchor.get("data-requires-python"))
+        with contextlib.suppress(ValueError):
+            link.upload_time = datetime.datetime.fromisoformat((anchor.get("data-upload-time") or "")[:10])
+        links.append(link)
     return links
