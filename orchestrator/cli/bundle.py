@@ -20,6 +20,7 @@ def bundle(
     more: options.WithOption = None,
     extras: options.ExtraOption = None,
     skip: options.SkipOption = None,
+    entries: options.EntryOption = None,
     ref: options.RefOption = None,
     source: options.SourceOption = None,
     recipe: options.RecipeOption = None,

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 def doctor(
     what: options.PackagesArgument = None,
     project: options.ProjectOption = None,
+    entries: options.EntryOption = None,
+    no_start_check: options.NoStartCheckOption = False,
     as_json: options.JsonOption = False,
     **given: object,
 ) -> None:
@@ -28,6 +30,7 @@ def doctor(
     from orchestrator.text import counted
 
     output, probes = Output(as_json), Probes(Home.from_environment(), warn)
+    given.update(entries=entries, no_start_check=no_start_check)
     request = request_from({**given, "what": what, "project": project})
     progress = showing_progress("reading the request, the env and the site")
     with progress, prepare(probes, request, may_download=False) as prepared:

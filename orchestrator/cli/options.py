@@ -148,6 +148,17 @@ WithOption = Annotated[
     Optional[list[str]],
     typer.Option("--with", metavar="WHAT", help="A package that the project's files lack. Repeatable."),
 ]
+EntryOption = Annotated[
+    Optional[list[str]],
+    typer.Option(
+        "--entry",
+        metavar="SCRIPT",
+        help="A script or module that must start. Repeatable. Default: those that the README runs.",
+    ),
+]
+NoStartCheckOption = Annotated[
+    bool, typer.Option("--no-start-check", help="Install without the proof that the project starts.")
+]
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Show the plan, and start nothing.")]
 ScriptsOption = Annotated[bool, typer.Option("--scripts", help="A dry run that shows the job scripts too.")]
 DetachOption = Annotated[bool, typer.Option("--detach", help="Return once the jobs are queued.")]

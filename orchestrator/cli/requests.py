@@ -22,6 +22,7 @@ _LABELS = {
     "editables": "-e",
     "requirements": "-r",
     "extras": "--extra",
+    "entries": "--entry",
     "project": "the project's folder",
 }
 _SWITCHES = {
@@ -29,6 +30,7 @@ _SWITCHES = {
     "no_cmake": "cmake",
     "no_fetch": "fetch_toolchains",
     "no_prebuilt": "prebuilt",
+    "no_start_check": "start_check",
 }
 
 
@@ -53,6 +55,8 @@ def request_from(options: Mapping[str, Any]) -> Request:
     for name in ("extras", "skip"):
         if name in values and not has_files:
             raise InputError(f"{_label(name)} is for an install file", fix="Add -r FILE, or leave it out.")
+    if "entries" in values and "project" not in values:
+        raise InputError("--entry is for a project", fix="Add --project FOLDER, or leave it out.")
     for name in ("ref", "source", "recipe", "patches"):
         if (count > 1 or has_files) and name in values and not (has_files and name == "source"):
             fix = "Submit that package by itself, or give it a recipe file."

@@ -26,6 +26,8 @@ def setup(
     torch: Annotated[
         Optional[str], typer.Option(metavar="VERSION", help="The new env's torch, in place of the project's.")
     ] = None,
+    entries: options.EntryOption = None,
+    no_start_check: options.NoStartCheckOption = False,
     dry_run: options.DryRunOption = False,
     scripts: options.ScriptsOption = False,
     detach: options.DetachOption = False,
@@ -39,6 +41,7 @@ def setup(
     from orchestrator.probe.probes import Probes
 
     dry_run = dry_run or scripts
+    given.update(entries=entries, no_start_check=no_start_check)
     request = request_from({**given, "what": more, "project": folder})
     if torch is not None and create is None:
         raise InputError(

@@ -77,6 +77,10 @@ class _Options(Model):
     """Like `--extra`."""
     skip: Many[Line] = ()
     """Like `--skip`."""
+    entries: Many[Line] = ()
+    """Like `--entry`: the scripts of `project` that must start."""
+    start_check: bool = True
+    """`no` is `--no-start-check`."""
 
     @property
     def archs(self) -> tuple[int, ...]:
@@ -118,7 +122,7 @@ class Request(_Options):
 
     def for_package(self, what: str, **changes: object) -> "Request":
         """Return the request for `what` alone."""
-        lists = dict.fromkeys(("also", "editables", "requirements", "extras", "skip"), ())
+        lists = dict.fromkeys(("also", "editables", "requirements", "extras", "skip", "entries"), ())
         return self.model_copy(
             update={**lists, "project": None, "leaves_editables": False, "what": what, **changes}
         )

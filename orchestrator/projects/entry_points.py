@@ -4,29 +4,131 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.errors import InputError
 from orchestrator.payload.records.starts import EntryPoint
-from orchestrator.projects import finding, imports
+from orchestrator.projects import finding, imports, texts
+from orchestrator.projects.commands import Clone, Command, commands_in
 from orchestrator.projects.listing import is_package
 from orchestrator.text import did_you_mean
 
 _NOT_STARTED = re.compile(r"setup([_-].*)?|.*[_-]setup|conftest|noxfile|versioneer|hubconf|__init__")
+_MAIN_NAMES = ("train", "main", "run", "demo", "inference", "infer", "generate", "app")
+_LAUNCHERS = ("torch.distributed", "accelerate", "deepspeed", "torchrun", "horovodrun", "streamlit", "gradio")
+_RUNNERS = ("python", "bash", "sh", "sbatch", "srun", "mpirun", "mpiexec", "xvfb-run", *_LAUNCHERS)
+_MOST_SHELL_SCRIPTS = 200
 _MAIN_GUARD = re.compile(rb"(?m)^if\W+__name__\s*==")
 
 
 def find(project: Path, named: Sequence[str] = ()) -> list[EntryPoint]:
-    """Return the scripts that `--entry` names, or else the top-level scripts and the project's own package."""
+    """Return the scripts that `--entry` names, or that the README runs, or else those at the top and the package."""
     if named:
-        return list(dict.fromkeys(_named(project, name) for name in named))
-    return _top_level(project)
+        return _each_once([replace(_named(project, name), is_main=True) for name in named])
+    entries = _each_once(_of_texts(project)) or _top_level(project)
+    main = _main_script(entries)
+    return [replace(entry, is_main=entry is main) for entry in entries]
 
 
 def reached(project: Path, named: Sequence[str] = ()) -> imports.Reached:
     """Return what the project's entry points import."""
-    return imports.follow(project, [project / entry.script for entry in find(project, named)])
+    entries = find(project, named)
+    added = [project / folder for entry in entries for folder in (entry.folder, *entry.python_path)]
+    return imports.follow(project, [project / entry.script for entry in entries], added)
+
+
+def _each_once(entries: list[EntryPoint]) -> list[EntryPoint]:
+    by_script: dict[str, EntryPoint] = {}
+    for entry in entries:
+        by_script.setdefault(entry.script, entry)
+    return list(by_script.values())
+
+
+def _main_script(entries: list[EntryPoint]) -> EntryPoint | None:
+    """Return the script without which the project is of no use, if its name or the README tells."""
+    for name in _MAIN_NAMES:
+        named = [entry for entry in entries if re.match(rf"{name}(?![a-z])", Path(entry.script).stem.lower())]
+        if named:
+            return min(named, key=lambda entry: (entry.script.count("/"), Path(entry.script).stem != name))
+    return next((entry for entry in entries if entry.place and "/" not in entry.script), None)
+
+
+def _of_texts(project: Path) -> list[EntryPoint]:
+    entries: list[EntryPoint] = []
+    read: set[Path] = set()
+    for file in texts.texts(project):
+        if file.suffix != ".sh" and not texts.is_dockerfile(file):
+            entries += _run_by(file, project, project, read)
+    return entries
+
+
+def _run_by(file: Path, project: Path, folder: Path, read: set[Path]) -> Iterator[EntryPoint]:
+    """Yield the scripts that a text runs, by itself or through the shell scripts that it names."""
+    read.add(file)
+    exported = ""
+    for command in commands_in(file, project, folder):
+        program = command.words[0]
+        if program == "export":
+            settings = dict(word.partition("=")[::2] for word in command.words)
+            exported = settings.get("PYTHONPATH", exported)
+        is_runner = program in _RUNNERS or program.startswith("$") or program.endswith((".py", ".sh"))
+        if not is_runner or command.is_for_other_platform:
+            continue
+        start = command.folder if isinstance(command.folder, Path) else project
+        if entry := _run_by_command(command, start):
+            folders = _folders(command, command.variables.get("PYTHONPATH", exported))
+            yield replace(entry, python_path=folders)
+        for word in command.words:
+            script, script_start = _locate(command, word, start) if word.endswith(".sh") else (None, start)
+            if script and script not in read and len(read) < _MOST_SHELL_SCRIPTS:
+                yield from _run_by(script, project, script_start, read)
+
+
+def _run_by_command(command: Command, start: Path) -> EntryPoint | None:
+    project = command.project
+    for before, word in zip(("", *command.words), command.words):
+        if before in ("-m", "--module") and not word.endswith(".py"):
+            entry = _module(project, word, command.place, os.path.relpath(start, project))
+            if entry or not word.startswith(_LAUNCHERS):
+                return entry
+        elif word.endswith(".py") and not word.startswith("-"):
+            script, start = _locate(command, word, start)
+            if script is None or _NOT_STARTED.fullmatch(script.stem):
+                return None
+            return EntryPoint(
+                os.path.relpath(script, project), command.place, "", os.path.relpath(start, project)
+            )
+    return None
+
+
+def _locate(command: Command, word: str, start: Path) -> tuple[Path | None, Path]:
+    """Return the file that a word names, and the folder from which the command is meant to be run."""
+    project = command.project
+    if "$" in word:  # As in $(dirname "$0")/train.py.
+        word = re.split(r"\$[^/]*/", word)[-1]
+        beside = command.path(os.path.relpath(command.file.parent / word, start))
+        if beside and beside.is_file():
+            return beside, start
+    file = command.path(word)
+    if file and file.is_file():
+        return file, start if os.path.isfile(start / word) else project
+    if isinstance(command.folder, Clone) or os.path.isabs(word) or ".." in word:
+        return None, start
+    # The text may have said in prose to change the folder.
+    folders = [folder for folder in project.glob("[!.]*") if os.path.isfile(folder / word)]
+    if len(folders) == 1:
+        return folders[0] / word, folders[0]
+    return None, start
+
+
+def _folders(command: Command, python_path: str) -> list[str]:
+    folders = []
+    for part in re.sub(r"\$\{?PWD\}?|\$\(pwd\)", ".", python_path).split(":"):
+        if part and (folder := command.path(part)):
+            folders.append(os.path.relpath(folder, command.project))
+    return folders
 
 
 def _named(project: Path, name: str) -> EntryPoint:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import os
+import re
 import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -72,7 +73,7 @@ class _Parsed(NamedTuple):
     """What the file adds to sys.path."""
 
 
-def follow(project: Path, scripts: Iterable[Path]) -> Reached:
+def follow(project: Path, scripts: Iterable[Path], python_path: Sequence[Path] = ()) -> Reached:
     """Return what these files of the project import, directly or not. Each file is read once."""
     reader = _Reader(project)
     # Scripts of one folder search the same path, so they share the walk.
@@ -80,7 +81,7 @@ def follow(project: Path, scripts: Iterable[Path]) -> Reached:
     for script in scripts:
         by_folder.setdefault(script.parent, []).append(script)
     for folder, neighbours in by_folder.items():
-        reader.walk(neighbours, [folder, project, project / "src"])
+        reader.walk(neighbours, list(dict.fromkeys([folder, *python_path, project, project / "src"])))
     return Reached(reader.files, list(reader.imports.values()))
 
 
@@ -90,6 +91,7 @@ class _Reader:
         self.imports: dict[tuple[Path, int, str], Import] = {}
         self._project = project
         self._parsed: dict[Path, _Parsed] = {}
+        self._words: dict[Path, frozenset[str]] = {}
         self._listings: dict[Path, frozenset[str]] = {}
 
     def walk(self, scripts: Sequence[Path], path: list[Path]) -> None:
@@ -156,11 +158,29 @@ class _Reader:
         for name in statement.names:
             found, inner = self._find(name, folders)
             files = files + found
-            if folders and not found and not inner and name.startswith("_") and not name.endswith("__"):
+            if (
+                folders
+                and not found
+                and not inner
+                and name != "*"
+                and not self._binds(folders[0], name, file)
+            ):
                 unanswered.append(replace(missing, module=f"{module}.{name}", names=(), folder=folders[0]))
         if not files and not statement.level and not self._holds_python(folders, statement.names):
             return [], [missing]
         return files, unanswered
+
+    def _binds(self, package: Path, name: str, importer: Path) -> bool:
+        """Return whether the package's __init__.py mentions the name, so that it need not be a submodule."""
+        file = package / "__init__.py"
+        if file not in self._words:
+            self._words[file] = frozenset(
+                re.findall(r"\w+|import \*", read_source(file).decode(errors="replace"))
+            )
+        is_private = name.startswith("_") and not name.endswith("__")
+        if file == importer or is_private:
+            return False
+        return name in self._words[file] or "import *" in self._words[file]
 
     def _holds_python(self, folders: list[Path], names: tuple[str, ...]) -> bool:
         """Return whether a plain `import folder` may mean these folders, which have no __init__.py."""

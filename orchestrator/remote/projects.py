@@ -37,6 +37,7 @@ def named_paths(home: Home, line: CommandLine, say: Callable[[str], None]) -> li
         "what": line.value("--with") or "",
         "extras": line.values("--extra"),
         "skip": line.values("--skip"),
+        "entries": line.values("--entry"),
     }
     request = with_absolute_paths(Request.model_validate(values))
     only_plans = line.command == "doctor" or line.has_flag("--dry-run") or line.has_flag("--scripts")

@@ -109,3 +109,32 @@ def test_a_misspelt_entry_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"has no trian\.py") as refusal:
         entry_points.find(write(tmp_path, {"train.py": ""}), ["trian.py"])
     assert "train.py" in refusal.value.fix
+
+
+@pytest.mark.parametrize(
+    ("line", "script", "folder"),
+    [
+        ("CUDA_VISIBLE_DEVICES=0 python3 -u tools/fit.py --config configs/a.py", "tools/fit.py", "."),
+        ("torchrun --nproc_per_node 8 tools/fit.py", "tools/fit.py", "."),
+        ("python -m torch.distributed.launch --nproc_per_node=8 tools/fit.py", "tools/fit.py", "."),
+        ("python -m tools.fit", "tools/fit.py", "."),
+        ("cd tools && python fit.py", "tools/fit.py", "tools"),
+        ("python fit.py", "tools/fit.py", "tools"),
+        ("GPUS=8 ./tools/many.sh configs/a.py", "tools/fit.py", "."),
+        ("python setup.py install && python -m pytest tools/fit.py", "other.py", "."),
+    ],
+)
+def test_the_scripts_that_the_readme_runs_are_the_entry_points(tmp_path, line, script, folder):
+    files = dict.fromkeys(["tools/fit.py", "other.py", "setup.py"], "")
+    files.update(
+        {"README.md": f"```sh\n{line}\n```\n", "tools/many.sh": 'python "$(dirname "$0")"/fit.py $@'}
+    )
+    found = entry_points.find(write(tmp_path, files))
+    assert [(entry.script, entry.folder) for entry in found] == [(script, folder)]
+
+
+def test_one_script_is_the_main_one_and_all_that_the_user_names(tmp_path):
+    readme = "```\npython prepare.py\npython tools/train_vae.py\npython train_net.py\n```"
+    write(tmp_path, {"README.md": readme, "prepare.py": "", "tools/train_vae.py": "", "train_net.py": ""})
+    assert [entry.script for entry in entry_points.find(tmp_path) if entry.is_main] == ["train_net.py"]
+    assert all(entry.is_main for entry in entry_points.find(tmp_path, ["prepare.py", "tools.train_vae"]))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import List
 
 
 @dataclass(frozen=True)
@@ -15,3 +16,7 @@ class EntryPoint:
     """Its name, if it is run with `python -m` or is a package."""
     folder: str = "."
     """Where it is run from."""
+    python_path: List[str] = field(default_factory=list)
+    """The project's folders that its command puts on PYTHONPATH."""
+    is_main: bool = False
+    """The project does not start unless this does."""
