@@ -20,7 +20,7 @@ from orchestrator.bundles.opening import Bundle, open_project_bundle
 from orchestrator.config.request import Request
 from orchestrator.home import Home
 from orchestrator.model.facts import Facts
-from orchestrator.model.findings import Finding
+from orchestrator.model.findings import Finding, has_error
 from orchestrator.model.graph import Graph, Reason, SourceBuild
 from orchestrator.model.plan import Plan
 from orchestrator.payload.base import ownership, typed_json
@@ -29,6 +29,7 @@ from orchestrator.payload.records.inputs import Observed
 from orchestrator.planning import targets
 from orchestrator.planning.planner import make_plan
 from orchestrator.probe.probes import Probes
+from orchestrator.projects.additions import take_back
 from orchestrator.projects.listing import Listing
 from orchestrator.resolving.identity import other_managers
 from orchestrator.resolving.outside import open_world
@@ -80,6 +81,8 @@ def prepare(
             resolved = replay(home, world, listing, bundle)
         else:
             resolved = resolve(world, requirements_of(request, listing, env, reasons))
+            if take_back(listing, resolved.graph, has_error(resolved.findings)):
+                resolved = resolve(world, requirements_of(request, listing, env, reasons))
         plan, about_jobs = place(home, world, resolved.graph, resolved.facts)
         about_managers = other_managers(resolved.graph, env, [file.parent for file in listing.files])
         findings = list(dict.fromkeys([*resolved.findings, *about_jobs, *about_managers]))

@@ -14,6 +14,7 @@ from orchestrator.planning import compatibility
 from orchestrator.planning.stages import highest_charge
 from orchestrator.planning.toolchain import describe
 from orchestrator.projects.listing import Listing, shown
+from orchestrator.runs.submitting import additions
 from orchestrator.submit import Prepared
 from orchestrator.text import counted
 from orchestrator.toolchains.envs import NewEnv
@@ -28,8 +29,9 @@ def show_summary(output: Output, prepared: Prepared, names_all: bool) -> None:
         output.field("project", _describe_project(prepared.listing))
         _show_env_and_tools(output, plan)
         _show_in_brief(output, plan)
+        unlisted = {edge.package for edge in graph.additions}
+        _show_additions(output, plan, [node for node in graph.change if names_all or node.name in unlisted])
         if names_all:
-            _show_additions(output, plan, graph.change)
             _show_present(output, plan)
         return
     for project in graph.projects:
@@ -101,8 +103,15 @@ def _show_in_brief(output: Output, plan: Plan) -> None:
 
 
 def _show_additions(output: Output, plan: Plan, packages: list[Incoming]) -> None:
-    new = [each for each in packages if each.name not in plan.env.packages]
-    _show_list(output, "adds", [f"{each.name} {each.version}".strip() for each in new])
+    """Name the new packages, and where each that no install file lists is asked for."""
+    places = {}
+    for addition in additions(plan):
+        imports = f" imports {addition.imports}" if addition.imports else ""
+        places[addition.name] = f" ({addition.place}{imports})"
+    new = [each for each in packages if each.name not in plan.env.packages or each.name in places]
+    _show_list(
+        output, "adds", [f"{each.name} {each.version}".strip() + places.get(each.name, "") for each in new]
+    )
 
 
 def _show_present(output: Output, plan: Plan) -> None:

@@ -75,6 +75,7 @@ def run_json(status: Status, in_full: bool = True) -> dict[str, object]:
         "files": {"done": progress.compiled, "total": progress.total, "from_cache": progress.cache_hits},
         "ways": progress.ways,
         "notes": record.notes,
+        "adds": [vars(addition) for addition in record.adds],
         "fixed": {each.name: each.fixed for each in done.packages if each.fixed} if done else {},
         "run_time": done.run_time if done else [],
         "folder": str(status.run.folder),

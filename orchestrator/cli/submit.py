@@ -100,7 +100,7 @@ def _show_dry_run(output: Output, prepared: "Prepared", with_scripts: bool) -> N
     from orchestrator.cli import plans, runs
     from orchestrator.model.graph import FromSource
     from orchestrator.runs.scripts import Scripts
-    from orchestrator.runs.submitting import planned_packages
+    from orchestrator.runs.submitting import additions, planned_packages
 
     plan, home = prepared.plan, prepared.home
     scripts = Scripts(home, plan, home.runs / plan.run).jobs()
@@ -119,6 +119,7 @@ def _show_dry_run(output: Output, prepared: "Prepared", with_scripts: bool) -> N
         "key": vars(builds[0].key) if builds else None,
         "charge": plans.total_charge(plan),
         "packages": runs.packages_json(planned_packages(plan)),
+        "adds": [vars(addition) for addition in additions(plan)],
     }
     output.document({**NO_RUN, **details, "findings": plans.findings_json(prepared.findings)})
 

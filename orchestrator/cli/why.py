@@ -60,7 +60,9 @@ def _show(output: Output, askers: list["Asker"], depth: int) -> None:
 def _sentence(asker: "Asker") -> str:
     if asker.asked_by == "command-line":
         return f"the command line asked for {asker.requirement}"
-    if asker.asked_by == "file":
+    if asker.asked_by == "import":
+        return f"{asker.asker} imports {asker.requirement}"
+    if asker.asked_by in ("file", "text"):
         return f"{asker.asker} asked for {asker.requirement}"
     if asker.asked_by == "request":
         return f"{asker.asker or 'its installer'} was asked for {asker.requirement}, and did not note where"

@@ -18,7 +18,7 @@ from orchestrator.planning.requirements import applicable
 
 @dataclass
 class Asker:
-    asked_by: Literal["command-line", "file", "package", "request"]
+    asked_by: Literal["command-line", "file", "text", "import", "package", "request"]
     """A `request` is one whose place was not noted, by another installer or by an earlier release."""
     asker: str | None
     """A file and line, a package's name, or the installer that took the request."""

@@ -115,7 +115,8 @@ NodeType = TypeVar("NodeType", bound=Package)
 
 
 class Reason(Model):
-    asked_by: Literal["command-line", "file", "package"]
+    asked_by: Literal["command-line", "file", "text", "import", "package"]
+    """A `text` is a README, a guide or a script. It and an `import` ask for what no install file lists."""
     asker: str = ""
     """A file and line, like requirements.txt:3, or a package's name."""
     requirement: str
@@ -175,6 +176,16 @@ class Graph(Model):
     @property
     def requested(self) -> list[Node]:
         return [node for node in self.nodes if self.is_requested(node)]
+
+    @property
+    def additions(self) -> list[Edge]:
+        """Why the env gets each package that no install file lists."""
+        names = {node.name for node in self.change}
+        return [
+            edge
+            for edge in self.edges
+            if edge.package in names and edge.reason.asked_by in ("text", "import")
+        ]
 
     @property
     def change(self) -> list[Incoming]:

@@ -90,6 +90,16 @@ class PlannedPackage:
     entry: Optional[str] = None
 
 
+@dataclass(frozen=True)
+class Addition:
+    """A package that no install file lists."""
+
+    name: str
+    place: str
+    imports: Optional[str] = None
+    """The module, if an import is at that place."""
+
+
 @dataclass
 class RunRecord:
     """`run.json`. Only the holder of the run's lock writes it."""
@@ -117,6 +127,7 @@ class RunRecord:
     silent_since: Optional[float] = None
     """When it was first seen to have neither a job nor a result."""
     outcome: Optional[Outcome] = None
+    adds: list[Addition] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         times = (self.created, self.poll_interval, self.silent_since or 0)

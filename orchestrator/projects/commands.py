@@ -15,7 +15,7 @@ from orchestrator.text import has_control_characters
 
 _SEPARATORS = ("&&", "||", ";", "|", "&")
 # < and > stay within a word: whoever writes numpy>=1.2 without quotes means a version.
-_TOKEN = re.compile(r"""&&|\|\||[;|]|(?:"[^"]*"|'[^']*'|&(?!&)|[^\s;|&])+""")
+_TOKEN = re.compile(r"""&&|\|\||[;|]|(?:"[^"]*"|'[^']*'|`[^`]*`|\$\([^()]*\)|&(?!&)|[^\s;|&])+""")
 _QUOTED = re.compile(r""""([^"]*)"|'([^']*)'""")
 _PROMPT = re.compile(r"(\([\w.-]+\) ?)?[$>%] +|[!%](?=[a-z])")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)")
@@ -24,13 +24,14 @@ _PREFIXES = ("sudo", "time", "env", "nohup", "exec", "then", "else", "do")
 _RUNNERS = ("poetry", "uv", "pixi", "pdm", "pipenv")
 _CLONE_OPTIONS_WITH_VALUE = ("-b", "--branch", "--depth", "-j", "--jobs", "-o", "--origin", "-c", "--config")
 _OTHER_PLATFORM = re.compile(
-    r"\b(windows|mac ?os|mac|os ?x|apple|rocm|amd|jetson|jetpack|colab|tpu|npu|ascend|cpu.only|for cpu)\b"
+    r"\b(windows|mac ?os|mac|os ?x|apple|rocm|hip|darwin|amd|jetson|jetpack|colab|tpu|npu|ascend|cpu.only|for cpu)\b"
 )
 _THIS_PLATFORM = re.compile(r"\b(linux|ubuntu)\b")
 _OPTIONAL = re.compile(
     r"\b(optional(ly)?|if you (also |only )?(want|wish|need|plan|would|prefer)|contribut\w+|for develop\w+"
     r"|troubleshoot\w*|faq|known issues|news|changelog)\b"
 )
+_CONDITIONAL = re.compile(r"\b(if|in case|alternatively|otherwise|instead)\b")
 
 
 class Clone(NamedTuple):
@@ -61,6 +62,24 @@ class Command:
     @property
     def place(self) -> str:
         return f"{shown(self.file)}:{self.line}"
+
+    @property
+    def headings(self) -> tuple[str, ...]:
+        """Those above it, or in a script the conditions around it."""
+        return self.context[:-3]
+
+    @property
+    def lead(self) -> str:
+        return self.context[-3]
+
+    @property
+    def is_install_step(self) -> bool:
+        """Whether the README or a guide has everybody run it to install the project."""
+        if not texts.is_prose(self.file) or self.is_optional or self.is_for_other_platform:
+            return False
+        if any(_CONDITIONAL.search(text.lower()) for text in self.context[-3:]):
+            return False
+        return texts.is_about_installing(self.file, self.headings)
 
     @property
     def is_optional(self) -> bool:
@@ -135,7 +154,7 @@ def commands_in(file: Path, project: Path, folder: Path | None = None) -> Iterat
     """Yield the commands of one text or shell script that starts in `folder`, by default the project's top."""
     start = folder or project
     last = Command(file, 0, (), {}, project, start, (), False, {})
-    comment, own_names = "", _own_names(project)
+    comment, own = "", own_names(project)
     for line in texts.lines_of(file):
         text = line.text
         if not line.is_code:
@@ -174,9 +193,20 @@ def commands_in(file: Path, project: Path, folder: Path | None = None) -> Iterat
                 last.clones,
             )
             yield command
-            last = _after(command, own_names)
+            last = _after(command, own)
         if text.startswith("("):
             last = replace(last, folder=before)
+
+
+def commands_of_task(place: str, text: str, project: Path) -> Iterator[Command]:
+    """Yield the commands of a task that an install file defines."""
+    file, _, line = place.rpartition(":")
+    for words in split(text)[0]:
+        words, variables = _bare(words)
+        if words:
+            yield Command(
+                Path(file), int(line), tuple(words), variables, project, project, ("",) * 3, False, {}
+            )
 
 
 def split(text: str) -> tuple[list[list[str]], str]:
@@ -223,18 +253,18 @@ def _bare(words: list[str]) -> tuple[list[str], dict[str, str]]:
     return words, variables
 
 
-def _after(command: Command, own_names: list[str]) -> Command:
+def _after(command: Command, own: list[str]) -> Command:
     """Return the command with the folder and the clones that it leaves behind."""
     words, folder = command.words, command.folder
     if words[0] == "popd" or words == ("cd", "-"):
         return replace(command, folder=command.project)
     if words[0] in ("cd", "pushd") and words[1:]:
         target = command.locate(words[1])
-        if target is None and (words[1].startswith("..") or repository_name(words[1]).lower() in own_names):
+        if target is None and (words[1].startswith("..") or repository_name(words[1]).lower() in own):
             target = command.project
         return replace(command, folder=target)
     if words[:2] == ("git", "clone"):
-        return replace(command, clones={**command.clones, **_cloned(command, own_names)})
+        return replace(command, clones={**command.clones, **_cloned(command, own)})
     if words[:2] in (("git", "checkout"), ("git", "reset")) and isinstance(folder, Clone):
         refs = [word for word in words[2:] if not word.startswith("-")]
         if refs:
@@ -247,7 +277,7 @@ def _after(command: Command, own_names: list[str]) -> Command:
     return command
 
 
-def _cloned(command: Command, own_names: list[str]) -> dict[str, Path | Clone]:
+def _cloned(command: Command, own: list[str]) -> dict[str, Path | Clone]:
     arguments, ref = [], ""
     words = iter(command.words[2:])
     for word in words:
@@ -261,7 +291,7 @@ def _cloned(command: Command, own_names: list[str]) -> dict[str, Path | Clone]:
     if not arguments:
         return {}
     url, name = arguments[0], repository_name(arguments[-1])
-    if repository_name(url).lower() in own_names:
+    if repository_name(url).lower() in own:
         return {name: command.project}
     return {name: Clone(url, ref)}
 
@@ -270,7 +300,7 @@ def repository_name(url: str) -> str:
     return url.rstrip("/").rpartition("/")[2].removesuffix(".git")
 
 
-def _own_names(project: Path) -> list[str]:
+def own_names(project: Path) -> list[str]:
     """Return what the project's own repository may be called. A checkout may have been given another name."""
     own = [project.name.lower().removesuffix("-main").removesuffix("-master")]
     for line in texts.lines_of(project / ".git" / "config"):

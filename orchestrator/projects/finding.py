@@ -1,4 +1,4 @@
-"""Looking through a project's folder for its install files, install scripts and extensions."""
+"""Looking through a project's folder for its install files and extensions."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from orchestrator.errors import InputError
+from orchestrator.projects import choosing
 from orchestrator.projects.listing import Listed, Listing, shown
 from orchestrator.projects.pyproject import TomlFile
 from orchestrator.projects.reading import is_conda_file, read_install_files
@@ -16,12 +17,8 @@ from orchestrator.sources import file_kinds
 
 _DEEPEST = 8
 _FOLDERS_OF_FILES = ("requirements", "env", "envs", "environment", "environments", "conda")
-_FOR_DEVELOPERS = re.compile(
-    r"(?<![a-z])(dev|develop|docs?|tests?|testing|lint|ci|optional|extras?)(?![a-z])"
-)
 _NOT_FOR_USE = re.compile(r"\..*|tests?|examples?|samples?|docs?|benchmarks?|site-packages|node_modules")
 _BUILDS_EXTENSION = re.compile(r"\b(CUDAExtension|CppExtension|nvcc|cythonize)\b")
-_INSTALLS = re.compile(r"[^#\n]*\b(pip3? install|setup\.py (install|develop|build))\b")
 
 
 def install_files(folder: Path) -> list[Path]:
@@ -31,13 +28,14 @@ def install_files(folder: Path) -> list[Path]:
     found = _candidates(folder)
     if not found:
         found = [file for name in _FOLDERS_OF_FILES for file in _candidates(folder / name)]
-    found = [file for file in found if not _FOR_DEVELOPERS.search(file.stem.lower())] or found
+    found = [file for file in found if not choosing.is_for_developers(file.stem)] or found
     pyproject = folder / "pyproject.toml"
     if pyproject.is_file():
         toml = TomlFile(pyproject)
-        is_managed = toml.get(dict, "tool").keys() & {"uv", "pixi"} or (folder / "uv.lock").exists()
+        tools = toml.get(dict, "tool").keys()
+        is_managed = tools & {"uv", "pixi", "poetry"} or (folder / "uv.lock").exists()
         # Otherwise it describes the project's own package, which is installed beside any install file.
-        if "project" in toml.values and (is_managed or not found):
+        if ("project" in toml.values or "poetry" in tools) and (is_managed or not found):
             found.append(pyproject)
     included = set()
     for file in found if len(found) > 1 else []:
@@ -45,7 +43,7 @@ def install_files(folder: Path) -> list[Path]:
         with contextlib.suppress(InputError):  # Reported if that file is chosen.
             read_install_files([file], listing, folder)
         included.update(listing.files[1:])
-    return [file for file in found if file not in included] or found
+    return choosing.narrowed(folder, [file for file in found if file not in included] or found)
 
 
 def _candidates(folder: Path) -> list[Path]:
@@ -61,15 +59,6 @@ def _candidates(folder: Path) -> list[Path]:
                 if is_conda_file(file):
                     found.append(file)
     return found
-
-
-def install_commands(folder: Path) -> Iterator[tuple[str, str]]:
-    """Yield the place and text of each line of the project's own install scripts that installs something."""
-    for script in sorted([*folder.glob("*.sh"), *folder.glob("scripts/*.sh")]):
-        if script.is_file() and re.search("setup|install|env", script.stem, re.IGNORECASE):
-            for number, line in enumerate(script.read_text(errors="replace").splitlines(), 1):
-                if _INSTALLS.match(line):
-                    yield f"{shown(script)}:{number}", line.strip()
 
 
 def pinned_python(folder: Path) -> Listed | None:

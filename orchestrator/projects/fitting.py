@@ -18,7 +18,7 @@ from orchestrator.model.facts import EnvFacts
 from orchestrator.model.findings import Finding, error, routine, warning
 from orchestrator.planning.compatibility import release, short
 from orchestrator.planning.requirements import accepts, applicable
-from orchestrator.projects import names
+from orchestrator.projects import additions, names
 from orchestrator.projects.listing import CondaSpec, Listed, Listing
 
 _CREATE = "`hpcbuild setup --create ENV` makes an env with the project's own."
@@ -26,8 +26,8 @@ _CREATE = "`hpcbuild setup --create ENV` makes an env with the project's own."
 
 def fit(listing: Listing, env: EnvFacts) -> tuple[list[Listed], list[Finding]]:
     """Return one requirement for each package. torch and Python stay as the env has them."""
-    findings = list(listing.findings)
-    for_pip = merged(for_python(listing.requirements, env.version))
+    findings = [*listing.findings, *additions.without_source(listing, env)]
+    for_pip = merged(for_python(additions.for_env(listing.requirements, env), env.version))
     wanted = [*for_pip, *_of_conda(listing, env, {each.name for each in for_pip}, findings)]
     python = listing.python
     if python and not suits_python(python.specifier, env.version):

@@ -17,18 +17,19 @@ from orchestrator.config.request import Request
 from orchestrator.config.site import Network
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.model.findings import mended, routine, warning
-from orchestrator.projects import finding
+from orchestrator.projects import choosing, entry_points, finding, import_names, texts
+from orchestrator.projects.imports import Import
 from orchestrator.projects.listing import Listed, Listing, is_package, shown
 from orchestrator.projects.pylock import is_lock
 from orchestrator.projects.pyproject import TomlFile
 from orchestrator.projects.reading import read_install_files
+from orchestrator.projects.unlisted import Unlisted
 from orchestrator.sources import git, submodules
 from orchestrator.sources.metadata import distribution_in
 from orchestrator.sources.submodules import Missing
 from orchestrator.sources.target import absolute, parse_location
 from orchestrator.text import did_you_mean
 
-_MOST_COMMANDS_SHOWN = 12
 _UPLOADED = re.compile("/uploads/[0-9a-f]{20}/")
 
 
@@ -66,6 +67,8 @@ class Gathering:
                 f"{shown(Path(str(project)))} has several install files: {', '.join(map(shown, files))}",
                 fix=f"Choose with -r, like: -r {shlex.quote(shown(files[0]))}",
             )
+        if project and files and not request.requirements and not is_lock(files[0]):
+            files += choosing.installed_with(project, files[0])
         own = project / "pyproject.toml" if project else None
         lock = next(filter(is_lock, files), None)
         if lock and (files[1:] or request.what or request.editables):
@@ -80,8 +83,8 @@ class Gathering:
             each for each in listing.requirements if not self._skips(each.name, each.source)
         ]
         listing.conda = [each for each in listing.conda if not self._skips(each.name, "")]
-        if project and not lock:
-            self._report_commands(project, has_file=bool(files))
+        if not lock:
+            self._mend_names()
         return listing
 
     def gather(self) -> Listing:
@@ -95,11 +98,16 @@ class Gathering:
             listing.files or self._request.what or is_package(project) or (project / ".git").exists()
         ):
             self._add_unlisted(project)
+            self._add_proposed(project)
+        elif project and texts.texts(project):
+            self._add_proposed(project)
         for name in sorted(set(self._request.skip) - self._skipped):
             known = [each.name or shown(Path(each.source)) for each in listing.requirements]
             raise InputError(f"--skip: the project has no '{name}'", fix=did_you_mean(name, known)[:300])
         request = self._request
-        if not (listing.requirements or listing.conda or request.what or request.editables):
+        is_empty = not (listing.requirements or listing.conda or listing.without_source)
+        is_empty = is_empty and not any(each.level == "warning" for each in listing.findings)
+        if is_empty and not (request.what or request.editables):
             where = ", ".join(map(shown, listing.files or [Path(str(project))]))
             fix = "Run it in the project's folder, or name the install file with -r."
             raise InputError(f"{where}: there is nothing to install", fix=fix)
@@ -120,30 +128,44 @@ class Gathering:
                 return True
         return False
 
-    def _report_commands(self, project: Path, has_file: bool) -> None:
-        """Stop if only a script or a task knows what to install, unless the user has taken over from it."""
-        tasks = self._listing.commands
-        commands = [*tasks, *finding.install_commands(project)]
-        if not commands:
-            return
-        names = ", ".join(dict.fromkeys(place.rpartition(":")[0] for place, _ in commands))
-        found = f"{names} installs packages with commands, which hpcbuild does not run"
-        fix = "Name those that you need with --with WHAT, or list them in a file for -r."
-        request = self._request
-        if request.what or request.requirements:
-            return
-        if has_file and not tasks:
-            self._listing.findings.append(warning("not-in-install-file", found, fix=fix))
-            return
-        lines = [f"  {place}: {text[:200]}" for place, text in commands[:_MOST_COMMANDS_SHOWN]]
-        if len(commands) > _MOST_COMMANDS_SHOWN:
-            lines.append(f"  and {len(commands) - _MOST_COMMANDS_SHOWN} more")
-        urls = dict.fromkeys(
-            re.findall(r"git\+[^\s\"';$]+(?![^\s\"';])", "\n".join(text for _, text in commands))
-        )
-        if urls:
-            fix += "\nFor the repositories above, add: " + shlex.join(f"--with={url}" for url in urls)
-        raise HpcbuildError("\n".join([f"{found}:", *lines]), fix=fix, cause="not-in-install-file")
+    def _mend_names(self) -> None:
+        listing = self._listing
+        for listed in [each for each in listing.requirements if each.name == "install" and not each.source]:
+            found = f"{listed.place}: install is there because somebody typed `pip install install`"
+            listing.findings.append(mended("same-name-other-package", found, "", "It is left out."))
+            listing.requirements.remove(listed)
+        for index, listed in enumerate(listing.requirements):
+            meant = None if listed.source else import_names.meant_by(listed.name)
+            if meant:
+                found = f"{listed.place}: {listed.name} is the name of an import, not of its package"
+                listing.findings.append(
+                    mended("same-name-other-package", found, "", f"{meant} takes its place.")
+                )
+                listing.requirements[index] = Listed(listed.place, meant, marker=listed.marker)
+
+    def _add_proposed(self, project: Path) -> None:
+        """Add what the project's texts and imports call for."""
+        listing, request = self._listing, self._request
+        unfetched = {each.folder.name for each in self._missing_around(project)}
+        imports = [each for each in self._imports(project) if each.top not in unfetched]
+        given = [each.what for each in request.for_each_package()]
+        Unlisted(project, listing, imports, given, self._skips).add()
+        for index, listed in enumerate(listing.requirements):
+            if listed.asked_by != "file":
+                listing.requirements[index] = self._in_place(listed)
+
+    def _imports(self, project: Path) -> list[Import]:
+        return entry_points.reached(project, getattr(self._request, "entries", ())).imports
+
+    def _is_imported(self, submodule: Missing, files: list[str]) -> bool:
+        """Return whether the project imports a submodule's Python files, by its folder or through sys.path."""
+        modules = {Path(file).stem for file in files if file.endswith(".py")}
+        if not modules or self._project is None:
+            return False
+        for found in self._imports(self._project):
+            if found.top in modules or submodule.folder.name in (*found.module.split("."), *found.names):
+                return True
+        return False
 
     def _report_unlocked(self, project: Path) -> None:
         """Name the project's packages that its lock lacks. A replay adds nothing."""
@@ -251,7 +273,7 @@ class Gathering:
         listing.unlisted.append(label)
 
     def _consider(self, submodule: Missing) -> None:
-        """Fetch a submodule that no file lists if it holds a Python package. A viewer or a data set does not."""
+        """Fetch a submodule that no file lists if it holds a Python package or is imported. A data set is not."""
         label, findings = shown(submodule.folder), self._listing.findings
         if self._skips("", str(submodule.folder)):
             return
@@ -266,14 +288,18 @@ class Gathering:
                 )
                 return
             names = mirror.names(submodule.commit)
-            if not any(
+            has_package = any(
                 posixpath.basename(name) in ("setup.py", "pyproject.toml", "__init__.py") for name in names
-            ):
-                found = f"the submodule {label} holds no Python package"
+            )
+            if not has_package and not self._is_imported(submodule, names):
+                found = f"the submodule {label} holds no Python package, and no entry point imports it"
                 findings.append(routine("missing-submodules", found, "It is not fetched."))
             elif self._may_fetch:
                 self._fetch(submodule)
             else:
+                if not has_package:
+                    found = f"the project imports the submodule {label}"
+                    findings.append(mended("missing-submodules", found, "", "It will be fetched."))
                 setups = sorted((name for name in names if posixpath.basename(name) == "setup.py"), key=len)
                 taken: list[Path] = []
                 for name in setups:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from orchestrator.errors import InputError
 from orchestrator.model.findings import Finding
@@ -35,6 +35,10 @@ class Listed:
     """The SHA-256 checksums that its file may have."""
     config_settings: dict[str, tuple[str, ...]] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
+    asked_by: Literal["file", "text", "import"] = "file"
+    """What is at its place: an install file, a text such as the README, or an import."""
+    module: str = ""
+    """The import for whose sake alone it is added."""
 
     @property
     def what(self) -> str:
@@ -82,6 +86,8 @@ class Listing:
     fetched_submodules: list[str] = field(default_factory=list)
     unlisted: list[str] = field(default_factory=list)
     """The folders of packages that no file lists."""
+    without_source: list[Listed] = field(default_factory=list)
+    """What the project needs from a repository that it does not name."""
     findings: list[Finding] = field(default_factory=list)
     lock: LockFile | None = None
     """If the one file is a pylock.toml. `requirements` then only names its packages, and gives their paths."""

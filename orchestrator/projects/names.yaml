@@ -3,6 +3,7 @@
 # The package index has these names, but not for the package that research code means by them.
 traps:
   apex: a toolkit for Pyramid web applications, not NVIDIA's Apex
+  clip: another project, a clipboard manager, not OpenAI's CLIP
   kaolin: a placeholder, not NVIDIA's Kaolin
   lietorch: another project than the LieTorch of DROID-SLAM
   simple-knn: a kNN classifier, not the extension of Gaussian splatting

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +32,13 @@ _PROGRAM = re.compile(
 )
 _FENCE = re.compile(r"(```+|~~~+)\s*([^`\s]*)[^`]*")
 _HEADING = re.compile(r"(#{1,6})\s|<h([1-6])")
+_BOLD_LINE = re.compile(r"\*\*[^*]+\*\*:?|.*<summary>.*")
+_BELOW_HEADINGS = 7
+_INSTALLING = re.compile(
+    r"install|set.?up|setting up|requirement|dependenc|environment|pre.?requisite|\benv\b"
+)
+_STARTING = re.compile(r"get(ting)?.?started|quick.?start|usage")
+_OTHER_TOPIC = re.compile(r"data|demo|eval|viewer|visuali|docker|benchmark|\bdoc|\btest|\bgui\b|\bui\b")
 _UNDERLINE = re.compile(r"={3,}|-{3,}|\^{3,}")
 _LIST_MARK = re.compile(r"([-*+>]|\d+[.)])\s+")
 _CODE_SPAN = re.compile(r"`+([^`]+)`+|<code>([^<]*)</code>")
@@ -43,7 +50,7 @@ class Line(NamedTuple):
     """Continued lines are joined."""
     is_code: bool
     context: tuple[str, ...] = ()
-    """The headings above it, and the sentence that leads to it."""
+    """The headings above it, and last the sentence that leads to it. In a script, the conditions around it."""
     is_inline: bool = False
     """It is a piece of code within a sentence."""
 
@@ -80,8 +87,25 @@ def lines_of(file: Path) -> Iterator[Line]:
     if is_prose(file):
         yield from _of_prose(numbered)
         return
+    around: dict[int, str] = {}
     for number, text in numbered:
-        yield Line(number, text.strip(), is_code=True)
+        if text:
+            around = _under(around, len(text) - len(text.lstrip()), text.strip())
+        yield Line(number, text.strip(), True, (*list(around.values())[:-1], ""))
+
+
+def is_about_installing(file: Path, headings: Sequence[str]) -> bool:
+    """Return whether a section tells how to install the project itself, and not a data set's or a demo's tools."""
+    if headings and _STARTING.search(headings[-1].lower()):
+        return True
+    for index, heading in reversed(list(enumerate(headings))):
+        is_title = index == 0 and not heading.startswith("##")
+        if _OTHER_TOPIC.search(heading.lower()) and not is_title:
+            return False
+        if _INSTALLING.search(heading.lower()):
+            return True
+    is_at_top = not headings or (len(headings) == 1 and not headings[0].startswith("##"))
+    return is_at_top or bool(_INSTALLING.search(file.stem.lower()))
 
 
 def _read(file: Path) -> str:
@@ -140,10 +164,13 @@ def _of_prose(numbered: Iterator[tuple[int, str]]) -> Iterator[Line]:
             fence, is_shell = opening[1], opening[2].lower() in _SHELL_LANGUAGES
         elif _PROGRAM.match(text) or (is_indented and "`" not in text and not text.endswith((".", ":"))):
             yield Line(number, text, True, (*headings.values(), lead))
-        elif heading:
+        elif heading and not line.startswith("    "):
             headings = _under(headings, int(heading[2] or len(heading[1])), text)
             lead = ""
-            yield Line(number, text, False, tuple(headings.values()))
+            yield Line(number, text, False, (*headings.values(), ""))
+        elif (_BOLD_LINE.fullmatch(text) and not mark) or text == "</details>":
+            headings = _under(headings, _BELOW_HEADINGS, text)
+            lead = ""
         elif _UNDERLINE.fullmatch(text):
             headings = _under(headings, "=-^".index(text[0]) + 1, lead)
             lead = ""

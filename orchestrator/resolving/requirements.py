@@ -71,7 +71,8 @@ def listed_roots(
 ) -> list[Root]:
     roots = []
     for line in lines:
-        reason = Reason(asked_by="file", asker=line.place, requirement=line.what)
+        words = line.module if line.asked_by == "import" else line.what
+        reason = Reason(asked_by=line.asked_by, asker=line.place, requirement=words)
         for limit in constraints:
             if limit.name == line.name and not line.source:
                 line = fitting.merged([line, limit])[0]

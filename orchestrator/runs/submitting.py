@@ -15,7 +15,7 @@ from orchestrator.errors import HpcbuildError, UnreachableError
 from orchestrator.home import Home
 from orchestrator.model.graph import FromSource, how_of
 from orchestrator.model.plan import Plan, Stage
-from orchestrator.model.run import JobId, Outcome, PlannedPackage, RunRecord, StageRecord
+from orchestrator.model.run import Addition, JobId, Outcome, PlannedPackage, RunRecord, StageRecord
 from orchestrator.payload.base import files, ownership, typed_json
 from orchestrator.payload.base.lock import Lock
 from orchestrator.payload.records.entry import make_shared_folder, share_like
@@ -48,6 +48,14 @@ def planned_packages(plan: Plan) -> list[PlannedPackage]:
     return packages
 
 
+def additions(plan: Plan) -> list[Addition]:
+    found = []
+    for edge in plan.graph.additions:
+        module = edge.reason.requirement if edge.reason.asked_by == "import" else None
+        found.append(Addition(edge.package, edge.reason.asker, module))
+    return found
+
+
 def launch(home: Home, plan: Plan) -> Run:
     run = Run(home.runs / plan.run)
     record = RunRecord(
@@ -62,6 +70,7 @@ def launch(home: Home, plan: Plan) -> Run:
             StageRecord(each.name, each.tasks, each.on_login_node, each.queue_name) for each in plan.stages
         ],
         packages=planned_packages(plan),
+        adds=additions(plan),
     )
     envs.remember(home, plan.env.layout)
     private_requests.keep(home, plan)

@@ -2,13 +2,12 @@
 
 import json
 import re
-import shlex
 
 import pytest
 
 from tests.beds.researcher import contents
 from tests.papers import lookalikes
-from tests.papers.lookalikes import HOST, Forge
+from tests.papers.lookalikes import Forge
 
 
 @pytest.fixture
@@ -54,21 +53,15 @@ def test_one_command_and_one_job(forge, researcher, paper):
     assert researcher.run("sync").stdout == ""
 
 
-def test_pixis_tasks_stop_it_and_the_offered_command_works(forge, researcher):
-    clone = forge.clone(lookalikes.nerfstudio(forge))
-    said = researcher.run("setup", cwd=clone, status=1).stderr
-    assert "pixi.toml:7: python -m pip install ninja git+" in said
-    assert researcher.json("status")["runs"] == []
-
-    how, said = set_up_and_run(researcher, clone, *shlex.split(re.search("add: (.*)", said)[1]))
+def test_pixis_tasks_give_what_the_code_imports(forge, researcher):
+    how, said = set_up_and_run(researcher, forge.clone(lookalikes.nerfstudio(forge)))
     assert how["studio"] == "editable" and "pixi run --as-is" in said
+    assert re.search(r"adds +grid-nn \S+ \(pixi.toml:7\)", said)
 
 
-def test_a_shell_script_stops_it_and_naming_its_packages_works(forge, researcher):
-    clone = forge.clone(lookalikes.trellis(forge))
-    said = researcher.run("setup", cwd=clone, status=1).stderr
-    assert "setup.sh:4: pip install easydict" in said and "--with WHAT" in said
-    assert researcher.json("status")["runs"] == []
-
-    set_up_and_run(researcher, clone, "--with", "easydict", "--with", f"git+{HOST}lab/octree.git")
+def test_a_shell_script_gives_what_the_code_imports_and_is_not_run(forge, researcher):
+    _, said = set_up_and_run(researcher, forge.clone(lookalikes.trellis(forge)))
+    assert re.search(r"easydict \S+ \(setup.sh:4\)", said) and re.search(
+        r"octree-rast \S+ \(setup.sh:9\)", said
+    )
     assert not (researcher.cluster.home / "setup-sh-has-run").exists()
