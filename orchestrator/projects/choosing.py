@@ -52,7 +52,7 @@ def installed_with(project: Path, chosen: Path) -> list[Path]:
     """Return the other files that the same instructions install, as further steps and not in its place."""
     steps = [(command, file) for command, file in _installed(commands(project)) if command.is_install_step]
     own = next((command for command, file in steps if file == chosen), None)
-    others = []
+    others: list[Path] = []
     for command, file in steps:
         if own is None or file == chosen or (command.file, command.headings) != (own.file, own.headings):
             continue

@@ -155,7 +155,7 @@ class Gathering:
                 listing.requirements[index] = self._in_place(listed)
 
     def _imports(self, project: Path) -> list[Import]:
-        return entry_points.reached(project, getattr(self._request, "entries", ())).imports
+        return entry_points.reached(project, self._request.entries).imports
 
     def _is_imported(self, submodule: Missing, files: list[str]) -> bool:
         """Return whether the project imports a submodule's Python files, by its folder or through sys.path."""

@@ -61,7 +61,7 @@ class Unlisted:
             self._settled.add(names.on_index(spec.name) or "")
 
     def add(self) -> None:
-        tasks = []
+        tasks: list[commands.Command] = []
         for place, text in self._listing.commands:
             tasks += commands.commands_of_task(place, text, self._project)
         proposed = proposals(
