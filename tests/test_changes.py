@@ -153,7 +153,7 @@ def test_a_dependency_changes_version_only_if_no_other_package_objects(user, ind
 
 def test_a_requirement_that_only_the_job_learns_of_is_met_by_the_next_submit(user, index):
     wheel(index, "late", 1, {"late.py": ""})
-    only_in_jobs = "import os\nassert 'HPCBUILD_ASKING' not in os.environ\nneeds = ['la' + 'te']"
+    only_in_jobs = "import os\nassert 'HPCBUILD_ASKING' not in os.environ, 'no GPU'\nneeds = ['la' + 'te']"
     package = project(user, "package", compiled=True, before=only_in_jobs, arguments="install_requires=needs")
     assert user.json("submit", package, status=1)["cause"] == "dependency-missing"
     assert ways(user.json("submit", package)) == {"package": "store", "late": "index"}

@@ -39,8 +39,10 @@ def sync(
     from orchestrator.payload.base.lock import Lock, LockBusyError
     from orchestrator.probe.probes import Probes
     from orchestrator.rebuilds import notifying, tracked
+    from orchestrator.rebuilds.editables import stale_editables
     from orchestrator.rebuilds.sync import Sync, SyncOptions, advance_other_runs
     from orchestrator.runs import pruning
+    from orchestrator.store import envs
 
     output, probes = Output(as_json), Probes(Home.from_environment(), warn)
     home, events = probes.home, []
@@ -53,7 +55,11 @@ def sync(
             return output.document({"events": [], "busy": True})  # The other sync does this one's work.
         finished = [] if dry_run else list(advance_other_runs(probes))
         wanted = tracked.from_manifest(probes, manifest, site) if manifest else tracked.from_envs(home, site)
-        for event in chain(finished, Sync(probes, settings).run(wanted)):
+        pythons = [str(each.request.env) for each in wanted]
+        if not manifest:
+            pythons = [layout.python for layout in envs.known(home)]
+        editables = stale_editables(probes, pythons, dry_run)
+        for event in chain(finished, Sync(probes, settings).run(wanted), editables):
             events.append(event)
             run = f" (run {event.run})" if event.run else ""
             output.field(event.kind, f"{event.subject}{run}: {event.detail}")

@@ -33,6 +33,10 @@ class Source(Model):
     revision: str
     """Short, for people and folder names."""
     subdirectory: str = ""
+    script: str = "setup.py"
+    """The build runs this file as its setup.py, and `texts` has it under that name."""
+    may_be_in_place: bool = False
+    """Whether a checkout of it may import its extensions as modules of its own."""
     mirror: Optional[str] = None
     submodules: tuple[Submodule, ...] = ()
     snapshot: Optional[str] = None

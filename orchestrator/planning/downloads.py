@@ -41,6 +41,18 @@ def missing_sources(project: Project, answer: Answer) -> list[Finding]:
     return [error("source-file-missing", found, "every file that the build lists", fix)]
 
 
+def missing_headers(answer: Answer) -> list[Finding]:
+    """Return an error if the build would look for a header in a folder that is not there."""
+    if not answer.missing_headers:
+        return []
+    first = answer.missing_headers[0]
+    folders = ", ".join(dict.fromkeys(first.absent_folders))
+    found = f"{answer.name}: {first.source} includes {first.header}, and the include folder {folders} does not exist"
+    fix = "Put that library's headers there, as the project's README may say. Or name another folder that has them:"
+    fix += "\n--set CPATH=FOLDER"
+    return [error("source-file-missing", f"{found} or is empty", "every header that the build includes", fix)]
+
+
 def _repository(urls: Sequence[str]) -> str | None:
     """Return the likeliest repository among a package's links, each of which is `label, address`."""
     links = [url.partition(",")[::2] for url in urls]

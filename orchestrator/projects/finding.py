@@ -18,7 +18,7 @@ from orchestrator.sources import file_kinds
 _DEEPEST = 8
 _FOLDERS_OF_FILES = ("requirements", "env", "envs", "environment", "environments", "conda")
 _NOT_FOR_USE = re.compile(r"\..*|tests?|examples?|samples?|docs?|benchmarks?|site-packages|node_modules")
-_BUILDS_EXTENSION = re.compile(r"\b(CUDAExtension|CppExtension|nvcc|cythonize)\b")
+_BUILDS_EXTENSION = re.compile(r"\b(CUDAExtension|CppExtension|nvcc|cythonize|ext_modules)\b")
 
 
 def install_files(folder: Path) -> list[Path]:

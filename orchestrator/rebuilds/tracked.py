@@ -17,6 +17,7 @@ from orchestrator.payload.records.spec import InstallRecord, Layout
 from orchestrator.probe.probes import Probes
 from orchestrator.runs.private_requests import request_of
 from orchestrator.secrecy import public_document
+from orchestrator.sources.metadata import SCRIPT_SETTING
 from orchestrator.sources.target import absolute, with_absolute_paths
 from orchestrator.store import envs
 from orchestrator.text import without_credentials
@@ -36,7 +37,8 @@ class Tracked:
     def id(self) -> str:
         request = self.request
         of_files = [request.project, request.requirements] if request.has_install_files else []
-        return files.digest([request.env, request.what, request.source, *of_files])[:16]
+        scripts = request.config_settings.get(SCRIPT_SETTING, ())
+        return files.digest([request.env, request.what, request.source, *of_files, *scripts])[:16]
 
     @property
     def reasons(self) -> list[Reason]:

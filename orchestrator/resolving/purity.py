@@ -10,9 +10,9 @@ from orchestrator.model.findings import Finding, error, routine, warning
 from orchestrator.model.project import Project
 from orchestrator.model.source import Source
 from orchestrator.payload.base import wheels
+from orchestrator.sources.metadata import PLAIN_BACKENDS
 
-_PLAIN_BACKENDS = ("setuptools", "flit_core", "hatchling", "poetry", "uv_build")
-# The ways in which those backends compile, or run a package's own code.
+# The ways in which the plain backends compile, or run a package's own code.
 _BUILD_STEPS = re.compile(r"ext[_-]modules|cmdclass|distclass|cffi_modules|hooks|\bbuild\s*=|poetry\.build\]")
 # With these, a setup.py can read its version and its README.
 _PLAIN_IMPORTS = {
@@ -65,7 +65,7 @@ def is_meant_to_be_pure(source: Source) -> bool:
     """Return whether the authors published it so, or its build has no step that could compile."""
     if source.is_pure:
         return True
-    if source.backend_path or source.backend.partition(".")[0] not in _PLAIN_BACKENDS:
+    if source.backend_path or source.backend.partition(".")[0] not in PLAIN_BACKENDS:
         return False
     setup = source.build_file("setup.py")
     if _BUILD_STEPS.search(setup + source.build_file("pyproject.toml")) or "nvcc" in setup:

@@ -15,6 +15,7 @@ from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.model.facts import Facts, Toolkit
 from orchestrator.model.findings import Finding, error
 from orchestrator.model.graph import Edge, FromSource, Graph, Node
+from orchestrator.planning import refusals
 from orchestrator.resolving import identity
 from orchestrator.resolving.phases.build_needs import review_build_needs
 from orchestrator.resolving.phases.dependencies import add_dependencies
@@ -74,7 +75,7 @@ def finish(resolution: Resolution, of_all_packages: Phases) -> Resolved:
 
     graph, choice = graph_of(resolution), resolution.toolchain
     facts, about_gpus = world.toolchains.final_facts(graph.projects, choice.option if choice else None)
-    findings = [*resolution.findings, *about_gpus]
+    findings = [*refusals.as_final(resolution.findings, world.request.force), *about_gpus]
     if choice:
         findings += choice.findings
     suggested_ref = resolution.candidates[0].sourcing.suggested_ref if resolution.candidates else None

@@ -12,6 +12,7 @@ from orchestrator.model.graph import FromSource, Incoming, IndexWheel, SourceBui
 from orchestrator.model.plan import Plan, Stage
 from orchestrator.model.project import Project
 from orchestrator.model.source import Source
+from orchestrator.payload.install.in_place_finder import checksum_of
 from orchestrator.payload.records.entry import Provenance
 from orchestrator.payload.records.script import BuildScript, Clone, Part, Shell, StageSpec
 from orchestrator.payload.records.spec import BuildSpec, Checkout, EditSpec, InstallRecord, PackageSpec, Spec
@@ -157,6 +158,9 @@ def _build(plan: Plan, node: FromSource, numbers: dict[str, int]) -> BuildSpec:
     config_settings = {name: list(values) for name, values in recipe.config_settings.items()}
     if recipe.build_options:
         config_settings.setdefault("--build-option", []).extend(recipe.build_options)
+    script_checksum = None
+    if project.editable or (source.may_be_in_place and source.url is None):
+        script_checksum = checksum_of(source.build_file("setup.py"))
     cmake_keep = {}
     if recipe.cmake:
         cmake_keep = {name: list(patterns) for name, patterns in recipe.cmake.keep.items()}
@@ -174,6 +178,7 @@ def _build(plan: Plan, node: FromSource, numbers: dict[str, int]) -> BuildSpec:
             linked=source.linked,
             leftovers=source.leftovers,
             edit_order=source.edit_order if source.snapshot else None,
+            script=source.script,
             patches=project.patches,
             edits=[EditSpec(edit.file, edit.find, edit.replace) for edit in node.edits],
         ),
@@ -199,6 +204,7 @@ def _build(plan: Plan, node: FromSource, numbers: dict[str, int]) -> BuildSpec:
         devices=[device for device in plan.devices if device.arch in node.key.archs],
         plain_compile=node.request.plain_compile,
         editable_root=project.editable.root if project.editable else None,
+        script_checksum=script_checksum,
     )
 
 

@@ -57,6 +57,7 @@ class Fetcher:
         self._cache = Cache(home.cache)
         self._subdirectory = _normal(target.location.subdirectory or target.recipe.source.subdirectory)
         self._edited = [edit.file for edit in target.recipe.edits]
+        self._script = target.script
         self._url = target.location.address
         self._checkout: Path | None = None
         self._tags: git.Tags | None = None
@@ -130,7 +131,7 @@ class Fetcher:
 
     def _described(self, mirror: git.Mirror, commit: str) -> Source:
         """Return what follows from the commit alone, and so can be remembered for good."""
-        key = [str(mirror.path), commit, self._subdirectory, self._edited]
+        key = [str(mirror.path), commit, self._subdirectory, self._edited, self._script]
         if known := self._cache.get("sources", key, max_age=float("inf")):
             return Source(**known)
         mirror.obtain(commit)
@@ -141,6 +142,7 @@ class Fetcher:
             origin,
             self._subdirectory,
             self._edited,
+            self._script,
         )
         source = Source(
             origin=origin, identity=commit, revision=commit[:7], mirror=str(mirror.path), **fields
@@ -174,7 +176,7 @@ class Fetcher:
         )
         unrelated: list[Path] = []
         if root == folder and not top and not self._location.subdirectory:
-            around = surrounding(folder)
+            around = surrounding(folder, self._script)
             root, unrelated = around.root, around.unrelated
         if root != folder:
             below = self._location.subdirectory or self._recipe.source.subdirectory
@@ -216,7 +218,7 @@ class Fetcher:
     def _key(self, key: object) -> object:
         location = self._location
         folders = [location.subdirectory, self._recipe.source.subdirectory]
-        return [key, str(self._home.snapshots), folders, self._edited]
+        return [key, str(self._home.snapshots), folders, self._edited, self._script]
 
     def _remembered(self, key: object) -> Source | None:
         known = self._cache.get("sources", self._key(key))
@@ -354,7 +356,7 @@ class Fetcher:
     def _snapshot(self, tar: Path, origin: str) -> Source:
         with snapshot.reading(tar) as contents:
             fields = metadata.describe(
-                contents.read, contents.names(), origin, self._subdirectory, self._edited
+                contents.read, contents.names(), origin, self._subdirectory, self._edited, self._script
             )
         return Source(origin=origin, identity=tar.stem, revision=tar.stem[:7], snapshot=str(tar), **fields)
 

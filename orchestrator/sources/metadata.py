@@ -26,6 +26,11 @@ else:
     import tomli as tomllib
 
 
+SCRIPT_SETTING = "setup-script"
+"""The config setting that names a script to run in place of setup.py."""
+_REACHES_FOR_CUDA = re.compile(r"CUDAExtension|CUDA_HOME|nvcc|\.cu\b|cmake|skbuild", re.IGNORECASE)
+_BUILD_FILE = re.compile(r"pyproject\.toml|setup([_-].*)?\.py|.*[_-]setup\.py")
+PLAIN_BACKENDS = ("setuptools", "flit_core", "hatchling", "poetry", "uv_build")
 _NOT_OWN_CODE = re.compile(
     r"(unit_?)?tests?|testing|examples?|samples?|demos?|tutorials?|bench|benchmarks?|docs?|documentation"
     r"|(third|3rd)[_-]?party|_?vendor(ed)?|extern(als?)?|deps|dependencies",
@@ -34,14 +39,27 @@ _NOT_OWN_CODE = re.compile(
 
 
 def describe(
-    read: Callable[[str], str | None], names: list[str], origin: str, subdirectory: str, also: Iterable[str]
+    read: Callable[[str], str | None],
+    names: list[str],
+    origin: str,
+    subdirectory: str,
+    also: Iterable[str],
+    script: str = "setup.py",
 ) -> dict[str, Any]:
     """Return fields for the Source whose files are `names`. `also` names more files whose text is wanted."""
 
     def beside_setup(name: str) -> str:
+        if script != "setup.py" and name != script:
+            return ""  # Those files are the folder's other package's.
         return read(posixpath.join(subdirectory, name)) or ""
 
-    setup, pyproject = beside_setup("setup.py"), beside_setup("pyproject.toml")
+    setup, pyproject = beside_setup(script), beside_setup("pyproject.toml")
+    if not setup and script != "setup.py":
+        raise InputError(
+            f"{origin} has no {script} in '{subdirectory or '.'}'",
+            fix=f"Correct -C {SCRIPT_SETTING}.",
+            cause="source-not-found",
+        )
     if not setup and not pyproject:
         raise InputError(
             f"{origin} has no setup.py or pyproject.toml in '{subdirectory or '.'}'",
@@ -85,10 +103,15 @@ def describe(
         posixpath.join(subdirectory, "setup.py"): setup,
         posixpath.join(subdirectory, "pyproject.toml"): pyproject,
     }
+    backend = str(build_system.get("build-backend", "setuptools"))
+    may_reach = backend.partition(".")[0] not in PLAIN_BACKENDS or bool(_REACHES_FOR_CUDA.search(setup))
+    ships_modules = bool(table or config.has_section("options") or re.search("packages|py_modules", setup))
     fields = {
         "subdirectory": subdirectory,
+        "script": script,
+        "may_be_in_place": "ext_modules" in setup and _is_among_modules(names, subdirectory, ships_modules),
         "version": _version(version),
-        "has_cuda_files": _has_cuda_files(names, subdirectory),
+        "has_cuda_files": _has_cuda_files(names, subdirectory, script, may_reach),
         "backend_path": _strings(build_system.get("backend-path")),
         "distribution": name
         if isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name, re.ASCII)
@@ -103,14 +126,14 @@ def describe(
     return fields
 
 
-def distribution_in(folder: Path) -> str:
+def distribution_in(folder: Path, script: str = "setup.py") -> str:
     """Return the canonical name of the package in `folder`, or nothing if its files do not tell."""
 
     def read(name: str) -> str | None:
         return (folder / name).read_text("utf-8-sig", "replace") if os.path.isfile(folder / name) else None
 
     try:
-        return canonicalize_name(describe(read, [], str(folder), "", ())["distribution"] or "")
+        return canonicalize_name(describe(read, [], str(folder), "", (), script)["distribution"] or "")
     except InputError:
         return ""
 
@@ -122,16 +145,27 @@ def _version(value: object) -> str | None:
         return None
 
 
-def _has_cuda_files(names: list[str], subdirectory: str) -> bool:
+def _is_among_modules(names: list[str], subdirectory: str, ships_modules: bool) -> bool:
+    """Return whether Python files that the package does not install may look for its extensions beside them."""
+    if posixpath.join(subdirectory, "__init__.py") in names:
+        return True
+    for name in [] if ships_modules else names:
+        if name.endswith(".py") and not _BUILD_FILE.fullmatch(posixpath.basename(name)):
+            return True
+    return False
+
+
+def _has_cuda_files(names: list[str], subdirectory: str, script: str, may_reach: bool) -> bool:
     """Return whether the package in `subdirectory` seems to have CUDA code of its own.
 
-    Code outside that folder counts, since bindings compile ../../src, unless it is another package's.
+    If its build speaks of CUDA, it `may_reach` further: to ../../src, and into the packages within its folder.
     """
     own = PurePosixPath(subdirectory)
     leading_to_own = {own, *own.parents}
     projects = set()
+    own_files = {own / script, own / "pyproject.toml"}
     for name in names:
-        if posixpath.basename(name) in ("setup.py", "pyproject.toml"):
+        if _BUILD_FILE.fullmatch(posixpath.basename(name)) and PurePosixPath(name) not in own_files:
             projects.add(PurePosixPath(name).parent)
     for name in names:
         if not name.endswith(".cu"):
@@ -140,7 +174,9 @@ def _has_cuda_files(names: list[str], subdirectory: str) -> bool:
         folders = set(path.parents) - leading_to_own
         if any(_NOT_OWN_CODE.fullmatch(folder.name) for folder in folders):
             continue
-        if own in path.parents or not folders & projects:
+        if may_reach and (own in path.parents or not folders & projects):
+            return True
+        if own in path.parents and not {own, *folders} & projects:
             return True
     return False
 

@@ -8,7 +8,6 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-_BUILD_FILES = ("setup.py", "CMakeLists.txt")
 _CODE = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".inl")
 _MOST_LEVELS = 3
 _LONGEST_READ = 1 << 20
@@ -21,15 +20,24 @@ class Surrounding:
     """What lies below `root` and is no part of the package. It may be another project."""
 
 
-def surrounding(folder: Path) -> Surrounding:
+def surrounding(folder: Path, script: str = "setup.py") -> Surrounding:
     """Return the folder to copy, which is `folder` itself unless its build names code above it."""
-    text = _build_text(folder)
+    text = _build_text(folder, script)
     names = set(re.findall(r"[\w.+-]+", " ".join(re.findall(r"""["'][^"'\n]*["']|\.\./\S+""", text))))
     names -= {".", ".."}
     above = list(folder.parents)[: min(_levels_up(text), _MOST_LEVELS)]
     above = list(itertools.takewhile(lambda parent: os.access(parent, os.R_OK), above))
     while above and not any(_holds_code(above[-1] / name) for name in names - _way_down(above[-1], folder)):
         above.pop()
+    if "cythonize" in text:
+        # Cython names a module after the packages around its file.
+        packages = itertools.takewhile(
+            lambda each: os.path.isfile(each / "__init__.py"), [folder, *folder.parents]
+        )
+        above = max(
+            above, [package.parent for package in packages if os.access(package.parent, os.R_OK)], key=len
+        )
+        names.add("__init__.py")
     unrelated = []
     for parent in above:
         wanted = {*names, "include", *_way_down(parent, folder)}
@@ -41,8 +49,8 @@ def surrounding(folder: Path) -> Surrounding:
     return Surrounding(above[-1] if above else folder, unrelated)
 
 
-def _build_text(folder: Path) -> str:
-    paths = [folder / name for name in _BUILD_FILES if os.access(folder / name, os.R_OK)]
+def _build_text(folder: Path, script: str) -> str:
+    paths = [folder / name for name in (script, "CMakeLists.txt") if os.access(folder / name, os.R_OK)]
     texts = []
     for path in filter(Path.is_file, paths):
         with open(path, encoding="utf-8", errors="replace") as stream:

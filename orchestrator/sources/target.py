@@ -19,6 +19,7 @@ from orchestrator.home import Home
 from orchestrator.payload.base.wheels import stays_inside
 from orchestrator.secrecy import public_text
 from orchestrator.sources import git, snapshot
+from orchestrator.sources.metadata import SCRIPT_SETTING
 from orchestrator.text import SCP_STYLE, did_you_mean, has_control_characters, is_url
 
 _SERVER = r"(?:https?|ssh|git)://(?:[^/?]*@)?(?:\w[\w.-]*|\[[\w:.]+\])(?::\d*)?"
@@ -53,6 +54,7 @@ class Target:
     """Where else its releases are looked for."""
     named: Location | None = None
     """What the request names, which `--source` may have taken the place of."""
+    script: str = "setup.py"
 
     @property
     def has_recipe(self) -> bool:
@@ -179,7 +181,17 @@ def resolve_target(home: Home, request: Request) -> Target:
         raise InputError(
             f"the subdirectory '{location.subdirectory}' leaves the source", fix="Give one inside it."
         )
-    return Target(recipe, location, extras, request.pip_options, named)
+    return Target(recipe, location, extras, request.pip_options, named, _script_of(recipe, request))
+
+
+def _script_of(recipe: Recipe, request: Request) -> str:
+    names = {**recipe.config_settings, **request.config_settings}.get(SCRIPT_SETTING, ("setup.py",))
+    if len(names) != 1 or "/" in names[0] or not names[0].endswith(".py"):
+        raise InputError(
+            f"-C {SCRIPT_SETTING} takes the name of one script in the package's folder",
+            fix=f"Write it like -C {SCRIPT_SETTING}=setup_cuda.py.",
+        )
+    return names[0]
 
 
 def split_extras(what: str) -> tuple[str, tuple[str, ...]]:

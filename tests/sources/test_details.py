@@ -99,7 +99,7 @@ def test_a_known_repository_is_pinned_with_one_git_command(repository, monkeypat
 )
 def test_cuda_files_count_if_they_are_the_packages_own(repository, names, subdirectory, expected):
     (repository.folder / "kernel.cu").unlink()
-    repository.commit(dict.fromkeys(names, "pass"))
+    repository.commit(dict.fromkeys(names, "CUDAExtension"))
     write(repository.folder, {"new.h": ""})
     for what in (repository.url, repository.folder):
         assert pin(f"{what}#subdirectory={subdirectory}").has_cuda_files is expected

@@ -114,6 +114,23 @@ causes:
     summary: The build backend failed on the login node, so the dependencies were read from the package's files.
     fix: Nothing to do. The wheel's own list is checked after the build.
 
+  build-would-fail:
+    own: true
+    summary: The build script stops before it compiles anything, for a reason that a job would have too.
+    fix: >-
+      If it refuses the env's Python, use the printed `hpcbuild setup --create`. Otherwise correct the script, or take another
+      revision. If it fails only on the login node, add `--force`.
+
+  extension-left-out:
+    own: true
+    summary: The project holds an extension that nothing imports and its README does not build, so `setup` left it out.
+    fix: If you need it, run the `hpcbuild submit` line that the plan prints.
+
+  compiles-at-first-use:
+    own: true
+    summary: The project compiles code when it runs, so your own jobs need nvcc and a C++ compiler.
+    fix: Start each job with `eval "$(hpcbuild env)"`.
+
   build-downloads:
     own: true
     summary: The build downloads something, and the job may have no network.

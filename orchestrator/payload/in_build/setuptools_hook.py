@@ -21,6 +21,7 @@ from ..launcher.command import CompilerCommand
 from ..records import events
 from ..records.events import Events
 from ..records.settings import Settings
+from . import missing_headers
 
 
 def install(distribution: Any) -> None:
@@ -68,21 +69,33 @@ def _settings() -> Settings:
 
 def _note_project(distribution: Any) -> None:
     """Note what setup() was given, once setuptools has read the project's other files too."""
-    log = _settings().log
+    settings = _settings()
     run_commands = distribution.run_commands
 
     def noting() -> None:
         extensions = distribution.ext_modules or []
         sources = [source for extension in extensions for source in getattr(extension, "sources", [])]
+        if extensions and distribution.metadata.name in (None, "UNKNOWN"):
+            # Two scripts without a name would otherwise replace each other in the env.
+            distribution.metadata.name = _name_after(extensions[0])
+        shared = distribution.include_dirs or []
         project = Events(
+            lacks_include_folder=any(
+                missing_headers.absent_folders(settings, each, shared) for each in extensions
+            ),
             has_extensions=bool(extensions or distribution.libraries),
             setup_requires=[str(each) for each in distribution.setup_requires or []],
             extension_sources=[os.path.abspath(source) for source in sources],
         )
-        events.note(log, project)
+        events.note(settings.log, project)
         run_commands()
 
     distribution.run_commands = noting
+
+
+def _name_after(extension: Any) -> str:
+    stem = str(getattr(extension, "name", "")).rpartition(".")[2]
+    return f"{stem}-extension".replace("/", "-").lstrip("_-")
 
 
 def _note_unnamed_standards(extension: Any) -> None:

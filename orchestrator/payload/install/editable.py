@@ -1,4 +1,4 @@
-"""Turning a built wheel into one whose Python files come from the user's checkout.
+"""Turning a built wheel into one that works with the user's checkout: editable, or as if it were built in place.
 
 The binaries stay in the wheel. So nothing is written into the checkout, each env has its own build of it, and a
 rollback brings the last one back.
@@ -16,21 +16,43 @@ from typing import Iterator
 from ..base import wheels
 from ..base.failure import StepError
 from ..records.job import Job
-from ..records.spec import PackageSpec
+from ..records.spec import BuildSpec, PackageSpec
 
 
 def wheel_to_install(job: Job, package: PackageSpec, scratch: Path) -> Path:
-    """Return the package's wheel, or for an editable install one that is made from it in `scratch`."""
+    """Return the package's wheel, or one that is made from it in `scratch`."""
     build, wheel = package.build, job.wheel(package)
-    if build is None or build.editable_root is None:
+    if build is None or (build.editable_root is None and build.script_checksum is None):
         return wheel
     entry = job.entry(package)
     assert entry
-    checkout, observed = Path(build.editable_root), entry.observed()
-    read = [checkout / name for name in observed.modules_read] if observed else []
-    return make_editable(
-        wheel, entry.record.libraries, checkout, read, scratch / f"editable-{package.number}"
-    )
+    libraries = entry.record.libraries
+    if build.editable_root:
+        checkout, observed = Path(build.editable_root), entry.observed()
+        read = [checkout / name for name in observed.modules_read] if observed else []
+        wheel = make_editable(wheel, libraries, checkout, read, scratch / f"editable-{package.number}")
+    if build.script_checksum and libraries:
+        wheel = _as_if_in_place(wheel, libraries, build, scratch / f"in-place-{package.number}")
+    return wheel
+
+
+def _as_if_in_place(wheel: Path, libraries: list[str], build: BuildSpec, scratch: Path) -> Path:
+    tree = scratch / "tree"
+    dist_info = wheels.extract(wheel, tree)
+    extensions = {}
+    for name in sorted(libraries):
+        if (tree / name).is_file() and _is_extension(tree / name):
+            # If the top of the source has an __init__.py, Cython takes the job's folder for a package.
+            extensions[re.sub(r"^wheel\.", "", _module_name(tree, tree / name))] = name
+    if not extensions:
+        return wheel
+    folder = None
+    if build.editable_root:
+        folder = os.path.realpath(os.path.join(build.editable_root, build.checkout.subdirectory))
+    call = f"install({extensions!a}, {build.checkout.script!a}, {build.script_checksum!a}, {folder!a})"
+    _add_finder(tree, dist_info, "in_place_finder.py", "hpcbuild_in_place", call)
+    wheels.pack(tree, scratch / wheel.name, zipfile.ZIP_STORED)
+    return scratch / wheel.name
 
 
 def make_editable(wheel: Path, libraries: list[str], checkout: Path, read: list[Path], scratch: Path) -> Path:
@@ -44,7 +66,7 @@ def make_editable(wheel: Path, libraries: list[str], checkout: Path, read: list[
     tree = scratch / "tree"
     dist_info = wheels.extract(wheel, tree)
     own = {tree / name for name in libraries}
-    extensions = {path for path in own if b"PyInit_" + os.fsencode(_stem(path)) in path.read_bytes()}
+    extensions = set(filter(_is_extension, own))
     sources = {}
     in_checkout: list[Path] = []
     built: list[Path] = []
@@ -68,9 +90,14 @@ def make_editable(wheel: Path, libraries: list[str], checkout: Path, read: list[
     for folder in {path.parent for path in in_checkout} - {tree}:
         (folder / ".editable").touch()  # A wheel holds no empty folder, and paths may lead through this one.
     names = sorted(_module_name(tree, path) for path in extensions)
-    _add_finder(tree, dist_info, f"install({sources!a}, {names!a}, loads_by_path={loads_by_path})")
+    call = f"install({sources!a}, {names!a}, loads_by_path={loads_by_path})"
+    _add_finder(tree, dist_info, "editable_finder.py", "hpcbuild", call)
     wheels.pack(tree, scratch / wheel.name, zipfile.ZIP_STORED)
     return scratch / wheel.name
+
+
+def _is_extension(library: Path) -> bool:
+    return b"PyInit_" + os.fsencode(_stem(library)) in library.read_bytes()
 
 
 def _stem(path: Path) -> str:
@@ -118,9 +145,9 @@ def _find_source(place: Path, read: list[Path]) -> Path | None:
     return best[0] if best else None
 
 
-def _add_finder(tree: Path, dist_info: Path, last_line: str) -> None:
-    name = "__editable___" + re.sub(r"\W", "_", dist_info.name.partition("-")[0]) + "_hpcbuild"
-    text = pkgutil.get_data(__name__.rpartition(".")[0], "editable_finder.py")
+def _add_finder(tree: Path, dist_info: Path, file: str, suffix: str, last_line: str) -> None:
+    name = "__editable___" + re.sub(r"\W", "_", dist_info.name.partition("-")[0]) + f"_{suffix}"
+    text = pkgutil.get_data(__name__.rpartition(".")[0], file)
     assert text
     (tree / f"{name}.py").write_bytes(text + f"\n\n{last_line}\n".encode())
     (tree / f"{name}.pth").write_text(f"import {name}\n")

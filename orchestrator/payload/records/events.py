@@ -30,6 +30,14 @@ class Download:
 
 
 @dataclass(frozen=True)
+class MissingHeader:
+    source: str
+    header: str
+    absent_folders: List[str]
+    """The include folders that the build names in vain."""
+
+
+@dataclass(frozen=True)
 class GpuQuestion:
     name: str
     """That of the property."""
@@ -98,6 +106,8 @@ class Events:
     setup_requires: List[str] = field(default_factory=list)
     extension_sources: List[str] = field(default_factory=list)
     missing_sources: List[str] = field(default_factory=list)
+    lacks_include_folder: bool = False
+    missing_headers: List[MissingHeader] = field(default_factory=list)
     gpu_questions: List[GpuQuestion] = field(default_factory=list)
     unanswered_gpu_questions: List[GpuQuestion] = field(default_factory=list)
     asked_gpu_after_setup: bool = False

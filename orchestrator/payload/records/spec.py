@@ -8,7 +8,7 @@ from typing import Dict, List, Optional
 
 from .devices import Device
 from .entry import Check, Provenance
-from .events import Download
+from .events import Download, MissingHeader
 from .fixes import Fix
 from .inputs import Key
 from .script import BuildScript, Shell, StageSpec
@@ -89,6 +89,7 @@ class Checkout:
     leftovers: Dict[str, str] = field(default_factory=dict)
     edit_order: Optional[Dict[str, int]] = None
     """Set for a snapshot."""
+    script: str = "setup.py"
 
     @property
     def extras(self) -> dict[str, str]:
@@ -96,7 +97,8 @@ class Checkout:
 
     @property
     def has_work(self) -> bool:
-        return self.edit_order is not None or bool(self.extras or self.patches or self.edits)
+        has_changes = bool(self.extras or self.patches or self.edits) or self.script != "setup.py"
+        return self.edit_order is not None or has_changes
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,8 @@ class BuildSpec:
     """Compile every file as written, with no shortcut."""
     editable_root: Optional[str] = None
     """For an editable install, the top of the user's own checkout."""
+    script_checksum: Optional[str] = None
+    """Set if a checkout that has this build script may import the extensions as modules of its own."""
 
 
 @dataclass(frozen=True)
@@ -228,6 +232,9 @@ class Answer:
     """How many files it compiles, or 0 if that is not known."""
     missing_sources: List[str] = field(default_factory=list)
     """The files that were absent when it was about to compile them."""
+    missing_headers: List[MissingHeader] = field(default_factory=list)
+    fails_by_itself: bool = False
+    """Whether its error came with no compiler refused, so that a job may well repeat it."""
     downloads: List[Download] = field(default_factory=list)
     fails_offline: bool = False
     """Whether it failed when it was asked again with its downloads refused."""

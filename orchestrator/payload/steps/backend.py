@@ -112,7 +112,7 @@ class Backend:
             seen = events.read([self._settings.log])
             if not seen.ran_compiler and not seen.has_extensions:
                 answer = replace(answer, wheel=str(self.build_wheel(folder)))
-            elif not all(map(os.path.exists, seen.extension_sources)):
+            elif seen.lacks_include_folder or not all(map(os.path.exists, seen.extension_sources)):
                 self.build_wheel(folder)  # It may generate them. It stops at the first file to compile.
         except pyproject_hooks.BackendUnavailable as error:
             answer = _with_error(answer, error.traceback or str(error))
@@ -133,6 +133,8 @@ class Backend:
             build_requires=sorted({*answer.build_requires, *seen.setup_requires}),
             imports=sorted({module.name for module in seen.modules}),
             missing_sources=sorted(set(seen.missing_sources)),
+            missing_headers=seen.missing_headers,
+            fails_by_itself=answer.error is not None and not seen.ran_compiler,
             downloads=list(dict.fromkeys(seen.downloads)),
         )
 

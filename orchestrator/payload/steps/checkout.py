@@ -30,6 +30,8 @@ def finish(checkout: Checkout, tree: Path) -> None:
         _apply_patch(tree, checkout.subdirectory, name, text)
     for edit in checkout.edits:
         _apply_edit(tree, edit)
+    if checkout.script != "setup.py":
+        _use_as_setup_py(tree / checkout.subdirectory / checkout.script)
     if (tree / ".git").exists() and (tree / ".gitattributes").exists():
         _hide_filtered_files(tree)
     for name, real in checkout.leftovers.items():
@@ -40,6 +42,15 @@ def finish(checkout: Checkout, tree: Path) -> None:
     for name, real in checkout.linked.items():
         if os.path.exists(real) and (os.path.islink(tree / name) or not os.path.isdir(tree / name)):
             _cleared(tree / name).symlink_to(real)
+
+
+def _use_as_setup_py(script: Path) -> None:
+    """The backend runs only setup.py, and would take the name of the folder's other package from the other files."""
+    text = script.read_bytes()
+    for name in ("pyproject.toml", "setup.cfg", "PKG-INFO"):
+        _cleared(script.with_name(name))
+    _cleared(script.with_name("setup.py")).write_bytes(text)
+    print(f"hpcbuild: {script.name} is run as setup.py")
 
 
 def _cleared(place: Path) -> Path:

@@ -6,12 +6,11 @@ import logging
 import posixpath
 from pathlib import Path
 
-from orchestrator.model.findings import Finding, has_error, mended, routine, warning
+from orchestrator.model.findings import Finding, has_error, mended, routine
 from orchestrator.model.graph import SourceBuild, wheel_of
 from orchestrator.model.project import Project
-from orchestrator.payload.base.failure import summary_of
 from orchestrator.payload.records.spec import Answer
-from orchestrator.planning import downloads, requirements
+from orchestrator.planning import downloads, refusals, requirements
 from orchestrator.resolving.backend import Question
 from orchestrator.resolving.building import Building, Metadata
 from orchestrator.resolving.purity import without_gpu_code
@@ -56,7 +55,7 @@ def describe(resolution: Resolution, candidate: Candidate) -> list[Item]:
 
     building, answer = _ask_until_it_has_its_tools(resolution, candidate, guess)
     project = building.project
-    candidate.findings += building.about_tools + _about_answer(resolution, project, answer)
+    candidate.findings += building.about_tools + _about_answer(resolution, building, answer)
     if answer and answer.error is None:
         wheel = None if project.compiles else answer.wheel
         _settle(resolution, building, Metadata(answer.name, answer.version, answer.requires), wheel)
@@ -162,19 +161,20 @@ def _tool_with(module: str, project: Project, python: str) -> str | None:
     return _TOOL_OF_MODULE.get(top)
 
 
-def _about_answer(resolution: Resolution, project: Project, answer: Answer | None) -> list[Finding]:
-    world, name = resolution.world, project.recipe.name
+def _about_answer(resolution: Resolution, building: Building, answer: Answer | None) -> list[Finding]:
+    world, project = resolution.world, building.project
+    name = project.recipe.name
     findings = []
     if answer is None:
         found = f"{name}'s build backend needs tools that are not here yet"
         findings.append(routine("backend-failed", found, "`submit` asks it, and may add dependencies."))
     else:
         findings += downloads.missing_sources(project, answer)
+        findings += downloads.missing_headers(answer)
         findings += downloads.of_downloads(project, answer, world.site)
         if answer.error and answer.missing_module != "torch" and not has_error(findings):
-            found = f"{name}'s build backend fails on this node: {summary_of(answer.error)}"
-            fix = "Its requirements are read from its files instead. If the job fails too, its log has the whole error."
-            findings.append(warning("backend-failed", found, fix=fix))
+            has_all_needs = all(map(wheel_of, building.needs))
+            findings.append(refusals.of_failure(project, answer, world.facts.env, has_all_needs))
         if answer.wheel and answer.error is None and not project.compiles:
             findings += without_gpu_code(project, Path(answer.wheel))
     label = f"{project.source.distribution or 'the source'} {project.source.revision}"
