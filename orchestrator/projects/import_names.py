@@ -47,6 +47,7 @@ def packages_for(module: str) -> list[str]:
     return _packages_by_module().get(known_as(module).lower(), [])
 
 
+@functools.cache
 def same_import(name: str) -> list[str]:
     """Return the packages that can take this one's place, itself included. Empty if it is not well known."""
     for packages in _packages_by_module().values():

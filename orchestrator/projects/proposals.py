@@ -16,6 +16,7 @@ from orchestrator.projects import import_names, names, texts
 from orchestrator.projects.commands import Clone, Command, is_for_other_platform, repository_name
 from orchestrator.projects.conda import add_spec
 from orchestrator.projects.listing import Listed, Listing, shown
+from orchestrator.projects.reading import read_install_files
 from orchestrator.projects.requirements import parse_requirement
 from orchestrator.sources.metadata import distribution_in
 from orchestrator.sources.target import split_extras
@@ -47,8 +48,12 @@ class Proposal:
     """It is a step of the install instructions. Any other counts only where an import needs it."""
     addresses: dict[str, str] = field(default_factory=dict)
     """Where its line has pip look for it, by the variable that tells pip the same."""
+    is_in_file: bool = False
+    """It is a line of a requirements file that a command names, such as a demo's."""
     is_mention: bool = False
     """A list of the requirements names it, with no command."""
+    is_unusable: bool = False
+    """Only conda has it, or its word is no requirement. `listed.name` is then that word."""
 
     @property
     def label(self) -> str:
@@ -85,7 +90,8 @@ def proposals(project: Path, commands: Sequence[Command], has_install_file: bool
         is_unconditional = not command.headings and not command.is_optional
         is_step = command.is_install_step or (command.file in scripts and is_unconditional)
         has_steps = has_steps or (is_step and bool(of_command))
-        found += [replace(proposal, is_step=is_step) for proposal in of_command]
+        for proposal in of_command:
+            found.append(replace(proposal, is_step=is_step and not proposal.is_in_file))
     found += _mentions(project)
     return sorted(found, key=lambda proposal: not proposal.is_step)
 
@@ -123,7 +129,7 @@ def _of_command(command: Command) -> Iterator[Proposal]:
     elif words[0] in _CONDAS and words[1:2] in (("install",), ("create",)):
         yield from _of_conda(command)
     elif words[0] == "python" and words[1:] and words[1].endswith("setup.py"):
-        if {"install", "develop"}.intersection(words):
+        if {"install", "develop"}.intersection(words) and command.locate(words[1]):
             yield from _of_pip(command, [words[1].removesuffix("setup.py") or "."], are_folders=True)
     elif len(words) == 1 and not command.is_inline and "`pip install`" in command.lead:
         yield from _of_pip(command, words)  # "Install these with `pip install`:", and then a list.
@@ -131,24 +137,46 @@ def _of_command(command: Command) -> Iterator[Proposal]:
 
 def _of_pip(command: Command, words: Sequence[str], are_folders: bool = False) -> Iterator[Proposal]:
     packages, options = arguments(words)
-    addresses = {}
-    for name, value in [*options, *command.variables.items()]:
-        if name in _ADDRESS_OPTIONS or name in _ADDRESS_OPTIONS.values():
-            addresses[_ADDRESS_OPTIONS.get(name, name)] = value
+    addresses = _addresses([*options, *command.variables.items()])
+    for option, value in options:
+        if option in ("-r", "--requirement") and (file := command.path(value)):
+            yield from _of_file(file, command.project, addresses)
     # name @ URL, written without quotes.
     for word in re.sub("\n@\n", " @ ", "\n".join(packages)).splitlines():
         is_folder = are_folders or f"-e {word}" in " ".join(words)
-        with contextlib.suppress(InputError):  # Texts are full of placeholders.
+        try:
             listed = _requirement(word, command, is_folder)
-            if listed is None:
-                continue
-            file = listed.source.partition("#")[0].rpartition("/")[2]
-            if file.endswith(".whl"):
-                listed = replace(listed, name=canonicalize_name(file.partition("-")[0]))
-                # Such a wheel is often for one Python and one torch.
-                if import_names.same_import(listed.name):
-                    listed = replace(listed, source="")
-            yield Proposal(listed, addresses=addresses)
+        except InputError:
+            listed = None
+        if listed is None:
+            yield Proposal(Listed(command.place, word), is_unusable=True)
+            continue
+        file_name = listed.source.partition("#")[0].rpartition("/")[2]
+        if file_name.endswith(".whl"):
+            listed = replace(listed, name=canonicalize_name(file_name.partition("-")[0]))
+            # Such a wheel is often for one Python and one torch.
+            if import_names.same_import(listed.name):
+                listed = replace(listed, source="")
+        yield Proposal(listed, addresses=addresses)
+
+
+def _of_file(file: Path, project: Path, addresses: dict[str, str]) -> Iterator[Proposal]:
+    """Yield the lines of a requirements file. The project's install files are read before, and win."""
+    listing = Listing()
+    with contextlib.suppress(InputError):
+        read_install_files([file], listing, project)
+    addresses = {**addresses, **_addresses(arguments(listing.pip_options)[1])}
+    for listed in listing.requirements:
+        if not listed.path:
+            yield Proposal(listed, addresses=addresses, is_in_file=True)
+
+
+def _addresses(options: Sequence[tuple[str, str]]) -> dict[str, str]:
+    addresses = {}
+    for name, value in options:
+        if name in _ADDRESS_OPTIONS or name in _ADDRESS_OPTIONS.values():
+            addresses[_ADDRESS_OPTIONS.get(name, name)] = value
+    return addresses
 
 
 def _requirement(word: str, command: Command, is_folder: bool) -> Listed | None:
@@ -180,7 +208,7 @@ def _requirement(word: str, command: Command, is_folder: bool) -> Listed | None:
 
 
 def _of_conda(command: Command) -> Iterator[Proposal]:
-    """Yield the packages that are known on the index. conda's other names are never looked up there."""
+    """Yield its packages. Only those that are known on the index are ever looked up there."""
     listing = Listing()
     for word in arguments(command.words[2:])[0]:
         with contextlib.suppress(InputError):
@@ -190,6 +218,8 @@ def _of_conda(command: Command) -> Iterator[Proposal]:
         if name:
             specifier = "" if "opencv" in name else spec.specifier
             yield Proposal(Listed(spec.place, name, specifier))
+        elif not (names.is_toolchain(spec.name) or names.is_base(spec.name)):
+            yield Proposal(Listed(spec.place, spec.name), is_unusable=True)
 
 
 def _mentions(project: Path) -> Iterator[Proposal]:

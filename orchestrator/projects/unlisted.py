@@ -51,6 +51,7 @@ class Unlisted:
         self._given = _names_in(given, project)
         # The names of all that the env will get, or must not get.
         self._settled = {"torch", *self._given}
+        self._bare: set[str] = set()
         for listed in list(listing.requirements):
             if _is_strangers(listed):
                 listing.requirements.remove(listed)
@@ -67,6 +68,7 @@ class Unlisted:
         proposed = proposals(
             self._project, [*commands.commands(self._project), *tasks], bool(self._listing.files)
         )
+        unusable = [each.listed for each in proposed if each.is_unusable and each.is_step]
         proposed = list(filter(None, map(self._usable, proposed)))
         for proposal in proposed:
             if proposal.is_step and (not proposal.listed.source or self._is_imported(proposal)):
@@ -86,6 +88,7 @@ class Unlisted:
             if proposal.is_step and is_unexplained:
                 self._take(proposal)
         self._report_rest(proposed)
+        self._report_unusable(unusable)
         self._listing.without_source = [
             each for each in self._listing.without_source if not self._is_given(each.module)
         ]
@@ -93,6 +96,8 @@ class Unlisted:
     def _usable(self, proposal: Proposal) -> Proposal | None:
         """Return the proposal as it would be added, or None if it is not for this module to add."""
         listed = proposal.listed
+        if proposal.is_unusable:
+            return None
         if listed.path:
             if listed.path == self._project:
                 self._add_own_extras(proposal)
@@ -150,6 +155,8 @@ class Unlisted:
     def _take(self, proposal: Proposal, module: str = "") -> None:
         """Add it, unless the env gets that package already. `module` is the import that is its only reason."""
         listed, name = replace(proposal.listed, module=module), proposal.label
+        if listed.asked_by != "import":
+            listed = replace(listed, asked_by="text")
         if self._is_settled(listed):
             return
         if _is_strangers(listed) and not self._skips(name, ""):
@@ -162,21 +169,25 @@ class Unlisted:
             return
         if proposal.addresses and not listed.source and not import_names.same_import(name):
             self._report_address(proposal)
-        elif listed.asked_by == "import":
-            self._listing.add(listed)
         else:
-            self._listing.add(replace(listed, asked_by="text"))
+            self._listing.add(listed)
 
     def _is_settled(self, listed: Listed) -> bool:
         name = name_of(listed)
-        namesakes = [each for each in self._listing.requirements if name_of(each) == name]
-        is_bare = not any(each.source or each.specifier or each.asked_by != "file" for each in namesakes)
-        if listed.source and namesakes and is_bare and name not in self._given:
+        if listed.source and name in self._bare:
             return False  # An address says more than a bare name in an install file.
         return not self._settled.isdisjoint([name, *import_names.same_import(name)])
 
     def _settle(self, listed: Listed) -> None:
-        self._settled.add(name_of(listed))
+        name = name_of(listed)
+        self._bare.discard(name)
+        if (
+            name not in self._settled
+            and not (listed.source or listed.specifier)
+            and listed.asked_by == "file"
+        ):
+            self._bare.add(name)
+        self._settled.add(name)
         if listed.path and os.path.isdir(listed.path):
             self._settled.update(_names_in(_declared(listed.path), self._project))
             if listed.path != self._project:
@@ -208,11 +219,21 @@ class Unlisted:
             fix = f"To build it from its makers' repository, add: --with git+{url}"
         self._listing.findings.append(warning("not-in-install-file", found, fix=fix))
 
+    def _report_unusable(self, unusable: list[Listed]) -> None:
+        words = [f"{each.name[:60]} ({each.place})" for each in unusable if not self._is_settled(each)]
+        if words:
+            found = f"of the install steps, hpcbuild cannot take {first_few(words, _MOST_NAMED)}"
+            fix = "If the project needs them, add them with --with WHAT, or with conda."
+            self._listing.findings.append(warning("not-in-install-file", found, fix=fix))
+
     def _report_rest(self, proposed: list[Proposal]) -> None:
         rest: dict[str, str] = {}
         for proposal in proposed:
             if not (
-                proposal.is_mention or _is_strangers(proposal.listed) or self._is_settled(proposal.listed)
+                proposal.is_mention
+                or proposal.is_in_file
+                or _is_strangers(proposal.listed)
+                or self._is_settled(proposal.listed)
             ):
                 rest.setdefault(proposal.label, f"{proposal.label} ({proposal.listed.place})")
         if rest:

@@ -128,6 +128,19 @@ def test_other_lines_count_only_where_an_entry_point_needs_them():
     )
 
 
+def test_a_demos_requirements_give_the_pins_of_what_its_script_imports():
+    text = "# Toy\n## Demo\n```\npip install -r demo/requirements.txt\npython demo/app.py\n```\n"
+    files = {"README.md": text, "demo/requirements.txt": "gradio<4\nlab-a", "demo/app.py": "import gradio"}
+    assert added(gather({**files, "requirements.txt": "six"})) == {"gradio<4": "demo/requirements.txt:1"}
+
+
+def test_a_step_that_cannot_be_taken_is_named():
+    listing = gather(
+        {"README.md": readme("conda install ffmpeg gxx python=3.9", "pip install six lab-${CUDA}")}
+    )
+    assert listing.findings[0].found.endswith("cannot take ffmpeg (README.md:6), lab-${CUDA} (README.md:7)")
+
+
 def test_a_script_that_the_readme_runs_is_a_step_and_a_task_is_not():
     pixi = '[project]\nname = "toy"\n[pypi-dependencies]\nsix = "*"\n[tasks]\nx = "python -m pip install twine"\n'
     listing = gather({"README.md": readme("bash env.sh"), "env.sh": "pip install lab-a", "pixi.toml": pixi})
