@@ -51,7 +51,7 @@ class Unlisted:
         self._given = _names_in(given, project)
         # The names of all that the env will get, or must not get.
         self._settled = {"torch", *self._given}
-        self._bare: set[str] = set()
+        self._from_index: set[str] = set()
         for listed in list(listing.requirements):
             if _is_strangers(listed):
                 listing.requirements.remove(listed)
@@ -73,6 +73,7 @@ class Unlisted:
         for proposal in proposed:
             if proposal.is_step and (not proposal.listed.source or self._is_imported(proposal)):
                 self._take(proposal)
+        self._take_own_folders()
         for wanted in self._listing.without_source:
             for proposal in proposed:
                 if proposal.listed.source and _gives(proposal.listed, wanted.module):
@@ -118,6 +119,17 @@ class Unlisted:
         # A build for one CUDA, like 2.1+cu118, is on no public index.
         specifier = re.sub(r"\+[\w.]+", "", listed.specifier)
         return replace(proposal, listed=replace(listed, specifier=specifier))
+
+    def _take_own_folders(self) -> None:
+        """An export lists a package that the project holds by its name alone, which on the index may be anybody's."""
+        places = {}
+        for listed in [*self._listing.requirements, *self._listing.without_source]:
+            if not listed.source and not import_names.same_import(listed.name):
+                places[listed.name] = listed.place
+        for folder in dict.fromkeys(self._code.folders.values()) if places else ():
+            name = distribution_in(folder)
+            if name in places and folder != self._project:
+                self._take(Proposal(Listed(places[name], name, source=str(folder))))
 
     def _add_own_extras(self, proposal: Proposal) -> None:
         extras = [extra for extra in proposal.listed.extras if not choosing.is_for_developers(extra)]
@@ -174,19 +186,16 @@ class Unlisted:
 
     def _is_settled(self, listed: Listed) -> bool:
         name = name_of(listed)
-        if listed.source and name in self._bare:
-            return False  # An address says more than a bare name in an install file.
+        if listed.source and name in self._from_index:
+            return False  # An address says more than a name in an install file.
         return not self._settled.isdisjoint([name, *import_names.same_import(name)])
 
     def _settle(self, listed: Listed) -> None:
         name = name_of(listed)
-        self._bare.discard(name)
-        if (
-            name not in self._settled
-            and not (listed.source or listed.specifier)
-            and listed.asked_by == "file"
-        ):
-            self._bare.add(name)
+        if listed.source:
+            self._from_index.discard(name)
+        elif name not in self._settled and listed.asked_by == "file":
+            self._from_index.add(name)
         self._settled.add(name)
         if listed.path and os.path.isdir(listed.path):
             self._settled.update(_names_in(_declared(listed.path), self._project))
