@@ -5,7 +5,9 @@ traps:
   apex: a toolkit for Pyramid web applications, not NVIDIA's Apex
   clip: another project, a clipboard manager, not OpenAI's CLIP
   kaolin: a placeholder, not NVIDIA's Kaolin
+  ldm: a finder of face landmarks, not latent diffusion
   lietorch: another project than the LieTorch of DROID-SLAM
+  raymarching: a generator of GLSL shaders, not the extension of NeRF projects
   simple-knn: a kNN classifier, not the extension of Gaussian splatting
 
 # Each release of these works with one release of torch.

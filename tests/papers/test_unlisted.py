@@ -238,8 +238,14 @@ def test_such_a_name_comes_from_the_address_that_any_text_gives():
 
 
 def test_any_name_that_the_project_holds_or_gives_an_address_for_is_not_taken_from_the_index():
-    files = {"third/a/setup.py": PURE.format("lab-a"), "third/a/code_a/__init__.py": "", "train.py": "import lab_b"}
-    files.update({"requirements.txt": "lab-a==0.0.0\nlab-b==1", "README.md": readme(f"pip install git+{HOST}x/lab-b")})
+    files = {
+        "third/a/setup.py": PURE.format("lab-a"),
+        "third/a/code_a/__init__.py": "",
+        "train.py": "import lab_b",
+    }
+    files.update(
+        {"requirements.txt": "lab-a==0.0.0\nlab-b==1", "README.md": readme(f"pip install git+{HOST}x/lab-b")}
+    )
     assert added(gather(files)) == {"./third/a": "requirements.txt:1", f"git+{HOST}x/lab-b": "README.md:6"}
 
 
