@@ -10,6 +10,9 @@ import functools
 import shlex
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
+from typing import Callable
+
+from packaging.utils import canonicalize_name
 
 from orchestrator.model.findings import Finding, mended, warning
 from orchestrator.projects import build_scripts, commands, entry_points, imports
@@ -28,8 +31,10 @@ class Extensions:
         self._entries = entries
         self._sources = {file: imports.read_source(file) for file in build_scripts.python_files(project)}
 
-    def choose(self, listed: Collection[Listed]) -> tuple[list[Listed], list[Finding]]:
-        """Return the extensions to build besides what is `listed`, and a finding for each that is left out."""
+    def choose(
+        self, listed: Collection[Listed], skips: Callable[[str, str], bool] = lambda name, path: False
+    ) -> tuple[list[Listed], list[Finding]]:
+        """Return the extensions to build besides what is `listed`, and a finding for each that nothing needs."""
         folders = {each.path.resolve() for each in listed if each.path} - {self._project.resolve()}
         names = {each.name for each in listed}
         chosen, findings = [], []
@@ -46,6 +51,8 @@ class Extensions:
             is_inner = not around.isdisjoint(script.folder.parents)
             seen.append(script)
             if is_listed or (is_inner and not self._is_imported(script)):
+                continue
+            if skips(script.package, str(script.folder if script.file.name == "setup.py" else script.file)):
                 continue
             if (script.package and script.package in names) or self._is_needed(script):
                 chosen.append(self._as_listed(script))
@@ -78,7 +85,7 @@ class Extensions:
         return entry_points.reached(self._project, self._entries)
 
     def _is_needed(self, script: BuildScript) -> bool:
-        if script.has_unnamed_extensions or not self._reached.files:
+        if (script.has_unnamed_extensions and not script.packages) or not self._reached.files:
             return True
         return self._is_imported(script) or self._is_in_the_instructions(script)
 
@@ -117,10 +124,14 @@ class Extensions:
 
     def _as_listed(self, script: BuildScript) -> Listed:
         settings: dict[str, tuple[str, ...]] = {}
+        name = script.package
         if script.file.name != "setup.py":
             settings[SCRIPT_SETTING] = (script.file.name,)
+            # Lines without a name are known by their folder, which two scripts may share.
+            name = name or canonicalize_name(shown(script.file))
         return Listed(
             shown(script.file),
+            name=name,
             source=str(script.folder),
             config_settings=settings,
             editable=self._is_hidden_by_the_checkout(script),
@@ -168,12 +179,22 @@ def _is_among(script: BuildScript, found: Iterable[Import]) -> bool:
     return False
 
 
+def script_of(listed: Listed) -> str:
+    return listed.config_settings.get(SCRIPT_SETTING, ("setup.py",))[0]
+
+
+def submit_command(folder: Path, script: str) -> str:
+    words = ["hpcbuild", "submit", str(folder)]
+    if script != "setup.py":
+        words += ["-C", f"{SCRIPT_SETTING}={script}"]
+    return shlex.join(words)
+
+
 def _left_out(script: BuildScript) -> Finding:
-    words = ["hpcbuild", "submit", str(script.folder)]
-    if script.file.name != "setup.py":
-        words += ["-C", f"{SCRIPT_SETTING}={script.file.name}"]
-    found = f"nothing that the project starts imports {', '.join(sorted(script.extensions))}"
-    fix = f"{shown(script.file)} is not built. To add it: {shlex.join(words)}"
+    found = (
+        f"nothing that the project starts imports {', '.join(sorted(script.extensions or script.packages))}"
+    )
+    fix = f"{shown(script.file)} is not built. To add it: {submit_command(script.folder, script.file.name)}"
     return mended("extension-left-out", found, "", fix)
 
 
