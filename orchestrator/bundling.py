@@ -20,6 +20,7 @@ from orchestrator.model.source import Source
 from orchestrator.payload.records.pins import file_name_in
 from orchestrator.probe.probes import Probes
 from orchestrator.projects import fitting, names
+from orchestrator.projects.dates import with_project_date
 from orchestrator.projects.gathering import Gathering
 from orchestrator.projects.listing import Listing
 from orchestrator.resolving.elsewhere import open_world_elsewhere
@@ -28,9 +29,10 @@ from orchestrator.resolving.resolver import resolve
 from orchestrator.resolving.world import World
 from orchestrator.sources.index import Index
 from orchestrator.sources.target import resolve_target, with_absolute_paths
+from orchestrator.toolchains.wheel_index import KNOWN_PIP
 
 # What the cluster's env may lack. torch before 2.2 needs the older setuptools; both still have pkg_resources.
-_TOOLS = (["pip", "setuptools<70", "wheel", "packaging", "ninja"], ["setuptools<82"])
+_TOOLS = ([str(KNOWN_PIP), "setuptools<70", "wheel", "packaging", "ninja"], ["setuptools<82"])
 
 
 class Made(NamedTuple):
@@ -49,6 +51,7 @@ def make_bundle(
     if listing.lock:
         python = listing.lock.own.python or python
         return _bundle_lock(probes, site, request, listing, python, machine, target)
+    request = with_project_date(request, listing, site.network)
     request, requirements = _requirements(probes, request, listing, python)
     with open_world_elsewhere(probes, request, site, python, machine) as (world, downloads):
         resolved = resolve(world, requirements)
@@ -61,7 +64,7 @@ def make_bundle(
             if isinstance(node, SourceBuild) and graph.is_requested(node) and not request.has_install_files:
                 addresses[node.name], own = ANY_ADDRESS, node.project.source
             elif isinstance(node, SourceBuild) and location.kind == "index":
-                url = index.find(Requirement(location.address), python).url
+                url = index.find(Requirement(location.address), python, node.request.day).url
                 index.download(url, downloads / file_name_in(url))
             elif node.direct_url and (location.kind == "git" or "://" in location.address):
                 # A project's own folders travel with the project.

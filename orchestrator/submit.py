@@ -104,18 +104,20 @@ def for_any_shell(probes: Probes, request: Request) -> Request:
 def _read_install_files(
     probes: Probes, request: Request, may_download: bool
 ) -> tuple[Request, Listing, Bundle | None]:
-    """Return what the install files list, and the request with the indexes that they name.
+    """Return what the install files list, and the request with their indexes and the project's date.
 
     This fetches the submodules that the project lacks. A bundle takes the place of every index.
     """
     if not request.has_install_files:
         return request, Listing(), None
+    from orchestrator.projects.dates import with_project_date
     from orchestrator.projects.gathering import Gathering  # pip's parser is slow to import.
 
     site, bundle = probes.site(request.site)[0], None
     if request.source:
         bundle = open_project_bundle(Path(request.source), probes.home_at(site).snapshots)
     listing = Gathering(request, site.network, may_download, probes.say, Listing()).gather()
+    request = with_project_date(request, listing, site.network)
     options = bundle.pip_options(listing.pip_options) if bundle else tuple(listing.pip_options)
     return request.model_copy(update={"pip_options": options, "source": None}), listing, bundle
 

@@ -20,6 +20,7 @@ def bundle(
     more: options.WithOption = None,
     extras: options.ExtraOption = None,
     skip: options.SkipOption = None,
+    as_of: options.AsOfOption = None,
     entries: options.EntryOption = None,
     ref: options.RefOption = None,
     source: options.SourceOption = None,

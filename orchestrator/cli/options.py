@@ -148,6 +148,14 @@ WithOption = Annotated[
     Optional[list[str]],
     typer.Option("--with", metavar="WHAT", help="A package that the project's files lack. Repeatable."),
 ]
+AsOfOption = Annotated[
+    Optional[str],
+    typer.Option(
+        "--as-of",
+        metavar="DATE|today",
+        help="Take what is not pinned from this day, like 2023-09-14. Default: a project's own date, or else today.",
+    ),
+]
 EntryOption = Annotated[
     Optional[list[str]],
     typer.Option(
@@ -173,6 +181,7 @@ def _request_options(
     editables: EditableOption = None,
     extras: ExtraOption = None,
     skip: SkipOption = None,
+    as_of: AsOfOption = None,
     site: SiteOption = None,
     env: EnvOption = None,
     ref: RefOption = None,

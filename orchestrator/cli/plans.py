@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import shutil
 
 from orchestrator.cli.output import Output, help_page
+from orchestrator.config.request import Request
 from orchestrator.model.findings import Finding
 from orchestrator.model.graph import FromSource, Incoming, IndexWheel, Prebuilt, Present, SourceBuild, Stored
 from orchestrator.model.plan import Plan
 from orchestrator.planning import compatibility
+from orchestrator.planning.requirements import accepts, applicable
 from orchestrator.planning.stages import highest_charge
 from orchestrator.planning.toolchain import describe
 from orchestrator.projects.listing import Listing, shown
@@ -26,7 +29,7 @@ def show_summary(output: Output, prepared: Prepared, names_all: bool) -> None:
     plan, graph, why = prepared.plan, prepared.plan.graph, prepared.why_this_site
     output.field("site", plan.site.name + (f" ({why})" if why else ""))
     if plan.request.has_install_files:
-        output.field("project", _describe_project(prepared.listing))
+        output.field("project", _describe_project(prepared.listing, plan.request))
         _show_env_and_tools(output, plan)
         _show_in_brief(output, plan)
         unlisted = {edge.package for edge in graph.additions}
@@ -54,10 +57,12 @@ def show_summary(output: Output, prepared: Prepared, names_all: bool) -> None:
     _show_editables(output, plan)
 
 
-def _describe_project(listing: Listing) -> str:
+def _describe_project(listing: Listing, request: Request) -> str:
     parts = [shown(file) for file in listing.files] or ["no install file"]
     if listing.fetched_submodules:
         parts.append(f"and {counted(len(listing.fetched_submodules), 'submodule')} (fetched now)")
+    if request.day:
+        parts.append(f"as of {request.day}" + (f" ({request.as_of_why})" if request.as_of_why else ""))
     unlisted = f"\nalso, though no file lists them: {', '.join(listing.unlisted)}" if listing.unlisted else ""
     return ", ".join(parts) + unlisted
 
@@ -119,11 +124,32 @@ def _show_present(output: Output, plan: Plan) -> None:
 
 
 def _show_changes(output: Output, plan: Plan, packages: list[Incoming]) -> None:
-    before = plan.env.packages
-    changes = [
-        f"{each.name} {before[each.name]} to {each.version}" for each in packages if each.name in before
-    ]
-    _show_list(output, "changes", changes)
+    changes = []
+    for node in packages:
+        if before := plan.env.packages.get(node.name):
+            why = _why_changed(plan, node, before)
+            changes.append(f"{node.name} {before} to {node.version}" + (f": {why}" if why else ""))
+    if changes:
+        output.field("changes", "\n".join(changes))
+
+
+def _why_changed(plan: Plan, node: Incoming, before: str) -> str:
+    if not isinstance(node, IndexWheel):
+        return ""
+    if node.why:
+        return node.why
+    for edge in plan.graph.edges_to(node):
+        reason = edge.reason
+        if all(accepts(each, before) for each in applicable([reason.requirement], plan.env.version)):
+            continue
+        if reason.asked_by == "package":
+            return f"{reason.asker} requires {reason.requirement}"
+        if not re.fullmatch(r"(.*:\d+|\S*)", reason.asker):  # More than a place: it is the reason itself.
+            return reason.asker
+        return f"{reason.asker or 'the command line'} asks for {reason.requirement}"
+    if plan.request.day and plan.graph.is_requested(node):
+        return f"as of {plan.request.day}"
+    return "to suit the other packages"
 
 
 def _show_prebuilt(output: Output, plan: Plan) -> None:

@@ -22,6 +22,7 @@ _LABELS = {
     "editables": "-e",
     "requirements": "-r",
     "extras": "--extra",
+    "as_of": "--as-of",
     "entries": "--entry",
     "project": "the project's folder",
 }

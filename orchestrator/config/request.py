@@ -1,11 +1,13 @@
 """What the user asks for, on the command line or in a manifest."""
 
+import datetime
 from typing import Optional
 
 from pydantic import field_serializer
 
 from orchestrator.config.site import Placement
 from orchestrator.config.values import (
+    Day,
     Format,
     Line,
     Many,
@@ -77,6 +79,8 @@ class _Options(Model):
     """Like `--extra`."""
     skip: Many[Line] = ()
     """Like `--skip`."""
+    as_of: Optional[Day] = None
+    """Like `--as-of`."""
     entries: Many[Line] = ()
     """Like `--entry`: the scripts of `project` that must start."""
     start_check: bool = True
@@ -86,6 +90,13 @@ class _Options(Model):
     def archs(self) -> tuple[int, ...]:
         """The architectures of `arch`, without their suffixes."""
         return tuple(map(number_of, self.arch))
+
+    @property
+    def day(self) -> Optional[datetime.date]:
+        """The day whose releases are wanted, unless that is today."""
+        if self.as_of is None or self.as_of == "today" or self.as_of >= datetime.date.today().isoformat():
+            return None
+        return datetime.date.fromisoformat(self.as_of)
 
     @property
     def has_install_files(self) -> bool:
@@ -105,6 +116,8 @@ class Request(_Options):
     """In the request for one package: `what` is a folder to install so that edits show."""
     leaves_editables: bool = False
     """What install files list as editable is left out, since `sync` never builds uncommitted work."""
+    as_of_why: str = ""
+    """Where `as_of` comes from, if the user did not give it."""
     env: Optional[Line] = None
     check_folder: Optional[str] = None
     dependency: bool = False

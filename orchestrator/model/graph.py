@@ -52,6 +52,8 @@ class IndexWheel(Incoming):
     sha256: str
     wheel: str
     """Where it is kept. A dry run does not fetch it."""
+    why: str = ""
+    """Why it is this release, if no requirement tells."""
 
 
 class FromSource(Incoming):

@@ -39,6 +39,7 @@ if __name__ == "__main__":
         "trial": "steps.trial",
         "first-use": "steps.first_use",
         "describe": "base.environment",
+        "pip": "in_pip.main",
         "exercise": "check.exercising",
     }
     if modules.get(sys.argv[1], "").startswith("launcher."):

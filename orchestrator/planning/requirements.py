@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -12,9 +12,12 @@ from packaging.version import InvalidVersion
 from orchestrator.model.facts import EnvFacts, StackFacts
 from orchestrator.model.findings import Finding, error, mended
 from orchestrator.model.project import Project
+from orchestrator.payload.base.old_metadata import in_todays_syntax
 from orchestrator.planning.compatibility import release, short
 
 OLDEST_PIP = "22.2"  # The first with `install --dry-run --report`.
+# For a setuptools that is yet to be fetched, and so cannot be asked.
+_LIBRARIES = ['packaging>=24.2; python_version >= "3.8"']
 
 
 def allows_python(requires_python: str, python: str) -> bool:
@@ -43,13 +46,20 @@ def applicable(requirements: Iterable[str], python: str, extras: Iterable[str] =
     kept = []
     for text in requirements:
         try:
-            requirement = Requirement(text)
+            requirement = _parse(text)
         except InvalidRequirement:
             continue
         marker, requirement.marker = requirement.marker, None
         if marker is None or any(marker.evaluate({**markers, "extra": extra}) for extra in ("", *extras)):
             kept.append(requirement)
     return kept
+
+
+def _parse(text: str) -> Requirement:
+    try:
+        return Requirement(text)
+    except InvalidRequirement:
+        return Requirement(in_todays_syntax(text))
 
 
 def without_torch(requirements: Iterable[Requirement]) -> list[Requirement]:
@@ -67,27 +77,58 @@ def is_met(requirement: Requirement, env: EnvFacts) -> bool:
     return accepts(requirement, env.packages.get(canonicalize_name(requirement.name)))
 
 
+def _setuptools_for(project: Project, env: EnvFacts) -> tuple[Requirement, str]:
+    """Return the limits on the build's setuptools, and who imports pkg_resources, if that sets one."""
+    usual, importer = ">=61", ""
+    if project.uses_torch and env.torch and release(env.torch.version) < (2, 2):
+        usual, importer = ">=61,<70", f"torch {env.torch.version}"
+    elif "pkg_resources" in project.source.build_file("setup.py"):
+        usual, importer = ">=61,<82,!=70.*", "setup.py"
+    setuptools = Requirement("setuptools")
+    for requirement in applicable(project.all_build_requires, env.version):
+        if canonicalize_name(requirement.name) == "setuptools":
+            setuptools.specifier &= requirement.specifier
+    if not (setuptools.specifier & usual).is_unsatisfiable():
+        setuptools.specifier &= usual
+    return setuptools, importer
+
+
+def tool_limits(project: Project, env: EnvFacts, of_setuptools: Sequence[str]) -> list[Requirement]:
+    """Return the limits within which the build's tools work, whatever the project pins for running.
+
+    Since 71, setuptools prefers any copy of the libraries that it carries. `of_setuptools` are its requirements.
+    """
+    declared = applicable(project.all_build_requires, env.version)
+    pinned = {canonicalize_name(each.name) for each in declared if each.specifier}
+    limits = [Requirement(f"pip>={OLDEST_PIP}"), _setuptools_for(project, env)[0]]
+    limits += [each for each in declared if canonicalize_name(each.name) in ("wheel", "cython")]
+    for library in applicable(of_setuptools, env.version, ["core"]) or applicable(_LIBRARIES, env.version):
+        if canonicalize_name(library.name) not in pinned:
+            limits.append(library)
+    return limits
+
+
 def build_tools(
-    project: Project, env: EnvFacts, stack: StackFacts | None, cmake: bool
+    project: Project, env: EnvFacts, stack: StackFacts | None, cmake: bool, of_setuptools: Sequence[str]
 ) -> tuple[list[str], list[Finding]]:
     """Return the requirements that go into the overlay."""
-    recipe, source, uses_torch = project.recipe, project.source, project.uses_torch
+    recipe, uses_torch = project.recipe, project.uses_torch
     findings = []
-    setuptools = "setuptools>=61"
-    if uses_torch and env.torch and release(env.torch.version) < (2, 2):
-        setuptools, importer = "setuptools>=61,<70", f"torch {env.torch.version}"
-    elif "pkg_resources" in source.build_file("setup.py"):
-        setuptools, importer = "setuptools>=61,<82,!=70.*", "setup.py"
+    setuptools, importer = _setuptools_for(project, env)
     present = env.packages.get("setuptools")
-    if "<" in setuptools and release(present or "0") >= (70,) and not is_met(Requirement(setuptools), env):
+    if importer and release(present or "0") >= (70,) and not is_met(setuptools, env):
         found = f"the env has setuptools {present}, and {importer} imports pkg_resources"
-        findings.append(mended("setuptools-too-new", found, setuptools, "The build gets its own copy."))
+        findings.append(mended("setuptools-too-new", found, str(setuptools), "The build gets its own copy."))
 
-    wanted = [f"pip>={OLDEST_PIP}", setuptools, *project.all_build_requires]
+    wanted = [f"pip>={OLDEST_PIP}", str(setuptools), *project.all_build_requires]
     if recipe.build_options:
         wanted.append("setuptools>=64")  # The first that passes them to setup.py.
-    if not is_met(Requirement(setuptools), env) or not is_met(Requirement("setuptools>=70.1"), env):
+    if not is_met(setuptools, env) or not is_met(Requirement("setuptools>=70.1"), env):
         wanted.append("wheel")
+    if not is_met(setuptools, env) or release(present or "0") >= (71,):
+        for limit in tool_limits(project, env, of_setuptools):
+            if canonicalize_name(limit.name) in env.packages:
+                wanted.append(str(limit))
     if uses_torch and env.torch and release(env.torch.version) < (2, 3):
         wanted.append("packaging")
     requirements = without_torch(applicable(wanted, env.version))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
+from orchestrator.config.request import Request
 from orchestrator.config.site import Network
 from orchestrator.errors import HpcbuildError
 from orchestrator.projects import names
@@ -29,6 +30,17 @@ class ProjectDate(NamedTuple):
     day: datetime.date
     why: str
     """Like "its last commit"."""
+
+
+def with_project_date(request: Request, listing: Listing, network: Network) -> Request:
+    """Return the request as of its project's date, unless the user has given one or a lock pins everything."""
+    if not request.project or listing.lock or (request.as_of and not request.as_of_why):
+        return request
+    # A bundle holds the releases of one day, and is used where no index answers.
+    date = project_date(Path(request.project), listing, None if request.source else network)
+    if date is None:
+        return request
+    return request.model_copy(update={"as_of": date.day.isoformat(), "as_of_why": date.why})
 
 
 def project_date(project: Path, listing: Listing, network: Network | None) -> ProjectDate | None:

@@ -116,7 +116,7 @@ class Gathering:
         return listing
 
     def _skips(self, name: str, source: str) -> bool:
-        names = {name}
+        names: set[str] = {canonicalize_name(name)}
         if source and self._request.skip:
             is_local = source.startswith("/")
             names.add(distribution_in(Path(source)) if is_local else "")

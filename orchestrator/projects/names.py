@@ -22,8 +22,12 @@ def trap(name: str) -> str | None:
     return _tables()["traps"].get(name)  # type: ignore[no-any-return]
 
 
+def followers_of_torch() -> list[str]:
+    return str(_tables()["follow_torch"]).split()
+
+
 def follows_torch(name: str) -> bool:
-    return name in _tables()["follow_torch"].split()
+    return name in followers_of_torch()
 
 
 def comes_with_torch(name: str) -> bool:

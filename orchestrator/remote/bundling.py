@@ -11,7 +11,7 @@ from orchestrator.errors import HpcbuildError, UnreachableError
 from orchestrator.remote.arguments import CommandLine
 
 _CLUSTER_MAY_CHOOSE = ("--ref", "--python", "--cpu", "--glibc")
-_OF_PROJECT = ("--extra", "--skip", "--entry")
+_OF_PROJECT = ("--extra", "--skip", "--as-of", "--entry")
 
 
 def request(typed: CommandLine, asked: Sequence[str]) -> list[str]:

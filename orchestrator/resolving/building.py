@@ -60,7 +60,9 @@ class Building:
         env, project = self._world.facts.env, self.project
         stack = self.option.facts if self.option else None
         cmake = project.builds_with_cmake(self._candidate.request)
-        wanted, findings = requirements.build_tools(project, env, stack, cmake)
+        wanted, findings = requirements.build_tools(
+            project, env, stack, cmake, self._resolution.of_setuptools
+        )
         # A tool that is built only for this build brings its own requirements along.
         for tool in self.needs:
             if self._resolution.is_only_a_tool(tool):
@@ -147,7 +149,30 @@ def needs_of(resolution: Resolution, candidate: Candidate, project: Project) -> 
         hidden = {tool.name for tool in locked_tools}
         others = [other for other in others if other.name not in hidden]
         used.update(other.name for other in others if isinstance(other, IndexWheel))
-    return [other for other in others if _is_used(other, used)]
+    limits = requirements.tool_limits(project, resolution.world.facts.env, resolution.of_setuptools)
+    others = [other for other in others if not _breaks_a_tool(other, limits)]
+    waiting = [other for other in others if _is_used(other, used)]
+    wheels_by_name = {
+        other.name: other for other in others if isinstance(other, IndexWheel) and wheel_of(other)
+    }
+    seen = {other.name for other in waiting}
+    while waiting:
+        # A wheel that hides the env's copy must not come without what it imports.
+        for requirement in requirements.applicable(
+            waiting.pop().requires, resolution.world.facts.env.version
+        ):
+            name = canonicalize_name(requirement.name)
+            if name in wheels_by_name and name not in seen:
+                seen.add(name)
+                waiting.append(wheels_by_name[name])
+    return [other for other in others if other.name in seen]
+
+
+def _breaks_a_tool(node: Incoming, limits: Sequence[Requirement]) -> bool:
+    for limit in limits:
+        if canonicalize_name(limit.name) == node.name and not requirements.accepts(limit, node.version):
+            return isinstance(node, IndexWheel)
+    return False
 
 
 def _is_used(node: Incoming, names: set[str]) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import datetime
 import re
 import shutil
 import tempfile
@@ -20,6 +21,8 @@ from orchestrator.errors import HpcbuildError, UnreachableError
 from orchestrator.model.facts import EnvFacts, Facts, Gpu, Machine, Torch
 from orchestrator.model.findings import Finding
 from orchestrator.model.project import Project
+from orchestrator.payload.base import typed_json
+from orchestrator.payload.records.choosing import Dating, PipQuestion
 from orchestrator.payload.records.pins import Pin
 from orchestrator.planning.compatibility import manylinux_platforms, short
 from orchestrator.planning.requirements import accepts, applicable, without_torch
@@ -30,8 +33,8 @@ from orchestrator.resolving.toolchains import Toolchains
 from orchestrator.resolving.world import World
 from orchestrator.sources.index import Index
 from orchestrator.store.entries import Store
-from orchestrator.toolchains.pip import OWN_PIP, NoWheelError, run_pip
-from orchestrator.toolchains.wheel_index import Chosen, WheelIndex, read_wheel
+from orchestrator.toolchains.pip import OWN_PIP, NoWheelError, run_pip, taught
+from orchestrator.toolchains.wheel_index import TODAY, Chosen, WheelIndex, read_survey, read_wheel
 
 
 @contextlib.contextmanager
@@ -112,9 +115,13 @@ class _ForeignIndex(WheelIndex):
         return read_wheel(address, self.network, self.options, self.folder)
 
     def resolve(
-        self, requirements: Sequence[str], constraints: Sequence[str], provided: Mapping[str, str]
+        self,
+        requirements: Sequence[str],
+        constraints: Sequence[str],
+        provided: Mapping[str, str],
+        dating: Dating = TODAY,
     ) -> list[Chosen]:
-        """Take the newest release that suits all that has been asked of a package so far."""
+        """Take the release of the day that suits all that has been asked of a package so far."""
         wanted: dict[str, Requirement] = {}
         chosen: dict[str, Chosen] = {}
         waiting = applicable(requirements, self.env.version)
@@ -129,35 +136,42 @@ class _ForeignIndex(WheelIndex):
                 for name in changed
                 if name not in chosen or not accepts(wanted[name], chosen[name].pin.version)
             ]
-            chosen.update(self._download_newest({name: wanted[name] for name in sorted(unmet)}))
+            chosen.update(self._download_each({name: wanted[name] for name in sorted(unmet)}, dating))
             waiting = []
             for name in sorted(changed):
                 waiting += applicable(chosen[name].requires, self.env.version, wanted[name].extras)
         return list(chosen.values())
 
-    def _download_newest(self, wanted: Mapping[str, Requirement]) -> dict[str, Chosen]:
-        question = repr(sorted(map(str, wanted.values())))
+    def _download_each(self, wanted: Mapping[str, Requirement], dating: Dating) -> dict[str, Chosen]:
+        question = repr([sorted(map(str, wanted.values())), dating])
         if wanted and question not in self._answers:
             with tempfile.TemporaryDirectory() as scratch:
-                self._run_pip(wanted, Path(scratch))
+                self._run_pip(wanted, Path(scratch), dating)
+                days = read_survey(scratch).days
                 kept = [
                     shutil.move(str(wheel), self.folder / wheel.name) for wheel in Path(scratch).glob("*.whl")
                 ]
             self._answers[question] = [self.take(str(wheel))[0] for wheel in kept]
+            for pin, _ in self._answers[question]:
+                self._days[pin.name, pin.version] = days.get(pin.name, {}).get(pin.version)
         return {each.pin.name: each for each in self._answers.get(question, [])}
 
-    def _run_pip(self, wanted: Mapping[str, Requirement], folder: Path) -> None:
+    def _run_pip(self, wanted: Mapping[str, Requirement], folder: Path, dating: Dating) -> None:
         options = ["--no-deps", "--only-binary=:all:", "-d", str(folder)]
         options += ["--python-version", short(self.env.version)]
         options += [f"--platform={platform}" for platform in manylinux_platforms(self.machine)]
+        typed_json.write(folder / "question.json", PipQuestion(dating, requirements=[]))
+        pip = taught(OWN_PIP.env, folder=str(folder))
         try:
-            run_pip(OWN_PIP, ["download", *self.options, *options, *map(str, wanted.values())], self.network)
+            run_pip(pip, ["download", *self.options, *options, *map(str, wanted.values())], self.network)
         except HpcbuildError as failure:
             named = re.search(r"satisfies the requirement ([\w.-]+)", failure.message)
             if named is None or isinstance(failure, UnreachableError):
                 raise
             lacking = wanted[canonicalize_name(named[1])]
-            source = Index(self.network, self.options).find(lacking, self.env.version)
+            day = dating.own_days.get(canonicalize_name(lacking.name), dating.day)
+            index = Index(self.network, self.options)
+            source = index.find(lacking, self.env.version, datetime.date.fromisoformat(day) if day else None)
             raise NoWheelError(lacking.name, str(source.version)) from None
 
 

@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 
 from orchestrator.env import Env
 from orchestrator.model.facts import EnvFacts
+from orchestrator.model.graph import Edge
 from orchestrator.payload.install import installed
 from orchestrator.planning.requirements import applicable, is_met
 
@@ -27,7 +28,7 @@ def limits(facts: EnvFacts, leaving: Collection[str]) -> list[HeldRequirement]:
         if name in leaving:
             continue
         is_in_env = metadata.parent == Path(facts.site_packages)
-        if name == "torch" or (is_in_env and not _is_replaceable(metadata)):
+        if name == "torch" or (is_in_env and not is_replaceable(metadata)):
             found.append(HeldRequirement(name, Requirement(f"{name}==={version}")))
         for requirement in applicable(env.requirements(metadata), facts.version):
             if requirement.specifier and is_met(requirement, facts):
@@ -45,6 +46,19 @@ def declared_by(facts: EnvFacts, name: str) -> list[str]:
     return env.requirements(distribution.metadata)
 
 
-def _is_replaceable(metadata: Path) -> bool:
+def as_first_asked(facts: EnvFacts, name: str) -> Requirement | None:
+    """Return the user's own limits on a package, if hpcbuild took it from an index and so may move it."""
+    record = installed.install_record(facts.layout, name)
+    if record is None or record.node.get("kind") != "index" or record.node.get("direct_url"):
+        return None
+    asked = Requirement(name)
+    for edge in map(Edge.model_validate, record.edges):
+        if edge.reason.asked_by != "package":
+            for requirement in applicable([edge.reason.requirement], facts.version):
+                asked.specifier &= requirement.specifier
+    return asked
+
+
+def is_replaceable(metadata: Path) -> bool:
     is_editable = '"editable"' in (installed.direct_url(metadata) or "")
     return (metadata / "RECORD").exists() and installed.installer(metadata) != "conda" and not is_editable

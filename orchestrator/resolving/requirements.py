@@ -12,6 +12,7 @@ from orchestrator.model.graph import Reason
 from orchestrator.payload.records.pins import Pin
 from orchestrator.projects import fitting
 from orchestrator.projects.listing import Listed, Listing
+from orchestrator.resolving import torch_pins
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,10 @@ def requirements_of(
 ) -> Requirements:
     """`reasons` are those of an earlier install that the request repeats."""
     lines, findings = fitting.fit(listing, env)
-    constraints = fitting.constraints(listing, env)
+    lines, about_lines = torch_pins.give_way(lines, env)
+    constraints, about_constraints = torch_pins.give_way(fitting.constraints(listing, env), env)
     roots = [*named_roots(request, reasons), *listed_roots(request, listing, lines, constraints)]
-    return Requirements(roots, constraints, findings)
+    return Requirements(roots, constraints, [*findings, *about_lines, *about_constraints])
 
 
 def named_roots(request: Request, reasons: Sequence[Reason] = ()) -> list[Root]:

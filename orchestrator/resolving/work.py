@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from orchestrator.config.recipe import Recipe
@@ -30,6 +32,7 @@ from orchestrator.model.graph import (
 from orchestrator.model.project import Project
 from orchestrator.payload.records.spec import Answer
 from orchestrator.planning.toolchain import Needs
+from orchestrator.resolving import env_requirements
 from orchestrator.resolving.requirements import Requirements, Root
 from orchestrator.resolving.sourcing import Sourcing
 from orchestrator.resolving.world import World
@@ -135,6 +138,14 @@ class ToolchainChoice:
     """False if it was taken without a trial, since the store had all its builds."""
 
 
+class Implied(NamedTuple):
+    """A requirement that a package has, though its metadata does not say so."""
+
+    asker: str
+    requirement: Requirement
+    why: str
+
+
 @dataclass
 class Resolution:
     world: World
@@ -145,6 +156,12 @@ class Resolution:
     """From the packages to their dependencies."""
     unmet: list[Requirement] = field(default_factory=list)
     """The packages' requirements that are left to pip."""
+    implied: dict[str, Implied] = field(default_factory=dict)
+    """By the name of the package that is required."""
+    impossible: set[str] = field(default_factory=set)
+    """The names whose implied requirement cannot be met."""
+    own_days: dict[str, str | None] = field(default_factory=dict)
+    """For the packages that are taken as of another day than the request's."""
     about_dependencies: list[Finding] = field(default_factory=list)
     about_env: list[Finding] = field(default_factory=list)
     toolchain: ToolchainChoice | None = None
@@ -164,6 +181,17 @@ class Resolution:
         candidate = self.add(Root(self.world.request.for_dependency(what), reasons=()))
         candidate.route, candidate.is_for_env = Route.OWN, is_for_env
         return candidate
+
+    def limit(self, candidate: Candidate, specifier: str) -> None:
+        """Ask for other versions of a release from now on."""
+        release = Requirement(candidate.request.what)
+        release.specifier = SpecifierSet(specifier)
+        self.change_request(candidate, what=str(release))
+
+    def change_request(self, candidate: Candidate, **changes: object) -> None:
+        request = candidate.root.request.model_copy(update=changes)
+        candidate.root = replace(candidate.root, request=request)
+        candidate.sourcing = self.world.sourcing_for(request)
 
     @property
     def own(self) -> dict[str, Candidate]:
@@ -199,6 +227,11 @@ class Resolution:
 
     def other_wheels(self, candidate: Candidate) -> dict[str, str | None]:
         return {node.name: wheel_of(node) for node in self.others(candidate)}
+
+    @functools.cached_property
+    def of_setuptools(self) -> list[str]:
+        """The requirements of the env's setuptools."""
+        return env_requirements.declared_by(self.world.facts.env, "setuptools")
 
     @property
     def findings(self) -> list[Finding]:

@@ -15,8 +15,9 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from orchestrator.config.site import Network
-from orchestrator.env import Env
+from orchestrator.env import PAYLOAD, Env
 from orchestrator.errors import HpcbuildError
+from orchestrator.payload.records.choosing import Survey
 from orchestrator.sources import network as net
 
 _NETWORK_FAULT = re.compile(
@@ -33,6 +34,11 @@ class Pip(NamedTuple):
     """The arguments with which that env's Python runs it."""
 
 
+def taught(env: Env, wheel: str = "", folder: str = "") -> Pip:
+    """Return the env's pip, or the one in `wheel`, as the payload's `in_pip` runs it."""
+    return Pip(env, start=(str(PAYLOAD), "pip", wheel, folder))
+
+
 OWN_PIP = Pip(Env(sys.executable))
 
 
@@ -44,7 +50,13 @@ def own_pip_under(env: Env, scratch: Path) -> Pip:
     return Pip(env, start=(str(scratch / "pip"),))
 
 
-class NoWheelError(HpcbuildError):
+class PipError(HpcbuildError):
+    """pip could not meet the requirements with wheels."""
+
+    survey = Survey()
+
+
+class NoWheelError(PipError):
     """pip chose a release that has only a source distribution."""
 
     def __init__(self, name: str, version: str) -> None:
@@ -92,7 +104,7 @@ def run_pip(
         said += "\n" + textwrap.dedent(causes[1]).rstrip()
     if offline:
         fix = "Make the bundle again with --python for this env."
-    raise HpcbuildError(f"pip failed: {said}", fix=fix, cause="dependency-conflict")
+    raise PipError(f"pip failed: {said}", fix=fix, cause="dependency-conflict")
 
 
 def _without_urls(words: Sequence[str | Path], variables: dict[str, str], file: Path) -> list[str | Path]:

@@ -13,6 +13,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from orchestrator.cache import Cache
@@ -21,17 +22,21 @@ from orchestrator.env import Env
 from orchestrator.errors import HpcbuildError, InputError, UnreachableError
 from orchestrator.home import Home
 from orchestrator.model.facts import EnvFacts
-from orchestrator.payload.base import files, ownership, wheels
+from orchestrator.payload.base import files, ownership, typed_json, wheels
 from orchestrator.payload.base.failure import StepError
+from orchestrator.payload.records.choosing import Dating, PipQuestion, Survey
 from orchestrator.payload.records.pins import Pin, file_name_in
-from orchestrator.planning.compatibility import release, short
-from orchestrator.planning.requirements import OLDEST_PIP
+from orchestrator.planning.compatibility import short
+from orchestrator.planning.requirements import OLDEST_PIP, is_met
 from orchestrator.secrecy import public_document
 from orchestrator.sources.index import Index
 from orchestrator.sources.index_memory import IndexMemory, local_path
-from orchestrator.toolchains.pip import OWN_PIP, NoWheelError, Pip, run_pip
+from orchestrator.toolchains.pip import OWN_PIP, NoWheelError, Pip, PipError, run_pip, taught
 
 _DAY = 86400
+# The payload reaches into pip, so each new year's releases are tried first.
+KNOWN_PIP = Requirement(f"pip>={OLDEST_PIP},<27")
+TODAY = Dating()
 
 
 class Chosen(NamedTuple):
@@ -54,22 +59,27 @@ class WheelIndex:
     """For a dry run: where the wheels that it must read go, so that it keeps none."""
     _answers: dict[str, list[Chosen]] = field(default_factory=dict)
     _verified: set[Pin] = field(default_factory=set)
+    _days: dict[tuple[str, str], str | None] = field(default_factory=dict)
 
-    def pip(self) -> Pip:
+    def pip(self, question_folder: str = "") -> Pip:
         """Return a pip that runs under the env's Python, which in a uv venv has none."""
-        if release(self.env.packages.get("pip", "0")) >= release(OLDEST_PIP):
-            return Pip(Env.of(self.env))
+        if is_met(KNOWN_PIP, self.env):
+            return taught(Env.of(self.env), "", question_folder)
         folder = self.home.tools / "wheels" / self.env.abi / "pip"
         if not any(folder.glob("*.whl")):
-            options = ["--python-version", short(self.env.version), "pip"]
+            options = ["--python-version", short(self.env.version), str(KNOWN_PIP)]
             with tempfile.TemporaryDirectory() as scratch:
                 (wheel,) = self._download(OWN_PIP, options, Path(scratch))
                 keep(wheel, folder / wheel.name)
         os.utime(folder)  # Pruning takes the least recently used.
-        return Pip(Env.of(self.env), start=(f"{max(folder.glob('*.whl'))}/pip",))
+        return taught(Env.of(self.env), str(max(folder.glob("*.whl"))), question_folder)
 
     def resolve(
-        self, requirements: Sequence[str], constraints: Sequence[str], provided: Mapping[str, str]
+        self,
+        requirements: Sequence[str],
+        constraints: Sequence[str],
+        provided: Mapping[str, str],
+        dating: Dating = TODAY,
     ) -> list[Chosen]:
         """Return what must be added or replaced for `requirements` to hold.
 
@@ -77,16 +87,22 @@ class WheelIndex:
         """
         if not requirements:
             return []
-        question = self._question(requirements, constraints, provided)
+        question = self._question(requirements, constraints, provided, asdict(dating))
         if question not in self._answers:
             known = None if self.afresh else self._memory.recall(question, _DAY)
             chosen = self._if_all_kept(known)
             if chosen is None:
-                chosen = self._ask_pip(requirements, constraints, provided)
-                answer = public_document([[asdict(pin), requires] for pin, requires in chosen])
+                chosen = self._ask_pip(requirements, constraints, provided, dating)
+                answer = public_document(
+                    [[asdict(pin), needs, self.day_of(pin.name, pin.version)] for pin, needs in chosen]
+                )
                 self._memory.remember(question, answer, [each.pin.url for each in chosen])
             self._answers[question] = chosen
         return self._answers[question]
+
+    def day_of(self, name: str, version: str) -> str | None:
+        """Return the day on which a chosen release came out, if its index says."""
+        return self._days.get((name, version))
 
     def resolve_tools(self, requirements: Sequence[str], provided: Mapping[str, str]) -> list[Pin]:
         """Return the wheels of a build's tools. While the index is out of reach, its last answer stands."""
@@ -96,7 +112,7 @@ class WheelIndex:
         try:
             return [each.pin for each in self.resolve(requirements, constraints, provided)]
         except UnreachableError:
-            question = self._question(requirements, constraints, provided)
+            question = self._question(requirements, constraints, provided, asdict(TODAY))
             chosen = self._if_all_kept(self._memory.last_answer(question))
             if chosen is None:
                 raise
@@ -113,13 +129,20 @@ class WheelIndex:
     def _if_all_kept(self, answer: Any) -> list[Chosen] | None:
         if answer is None:
             return None
-        chosen = [Chosen(Pin(**pin), requires) for pin, requires in answer]
+        chosen = []
+        for pin, requires, day in answer:
+            chosen.append(Chosen(Pin(**pin), requires))
+            self._days[pin["name"], pin["version"]] = day
         if all(self.place_of(each.pin).exists() for each in chosen):
             return chosen
         return None
 
     def _ask_pip(
-        self, requirements: Sequence[str], constraints: Sequence[str], provided: Mapping[str, str]
+        self,
+        requirements: Sequence[str],
+        constraints: Sequence[str],
+        provided: Mapping[str, str],
+        dating: Dating,
     ) -> list[Chosen]:
         with tempfile.TemporaryDirectory() as scratch:
             limits, report = Path(scratch, "constraints.txt"), Path(scratch, "report.json")
@@ -130,15 +153,24 @@ class WheelIndex:
             limits.write_text("".join(f"{line}\n" for line in lines))
             options = ["--dry-run", "--prefer-binary", "--no-build-isolation", "--find-links", scratch]
             options += [*self.options, "--report", str(report), "-c", str(limits)]
-            run_pip(self.pip(), ["install", *options, *requirements], self.network, self.offline)
+            typed_json.write(Path(scratch, "question.json"), PipQuestion(dating, list(requirements)))
+            try:
+                run_pip(self.pip(scratch), ["install", *options, *requirements], self.network, self.offline)
+            except PipError as refusal:
+                refusal.survey = read_survey(scratch)
+                raise
+            days = read_survey(scratch).days
             items = json.loads(report.read_bytes())["install"]
         chosen = []
         for item in items:
             name = canonicalize_name(item["metadata"]["name"])
             if name == "torch":
                 raise _brings_torch(items, requirements, item["metadata"]["version"])
-            if name not in provided:
+            version = item["metadata"]["version"]
+            stays = name in dating.reconsidered and version == self.env.packages.get(name)
+            if name not in provided and not stays:
                 chosen.append(self._of_report(name, item))
+                self._days[name, version] = days.get(name, {}).get(version.partition("+")[0])
         return chosen
 
     def _of_report(self, name: str, item: Mapping[str, Any]) -> Chosen:
@@ -218,6 +250,10 @@ class WheelIndex:
             run_pip(
                 self.pip(), ["install", "--dry-run", "--no-deps", "--ignore-installed", wheel], self.network
             )
+
+
+def read_survey(folder: str) -> Survey:
+    return typed_json.read(Path(folder, "survey.json"), Survey) or Survey()
 
 
 def read_wheel(address: str, network: Network, options: Sequence[str], folder: Path) -> tuple[Chosen, Path]:

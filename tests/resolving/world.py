@@ -23,7 +23,7 @@ from orchestrator.resolving.toolchains import Toolchains
 from orchestrator.resolving.world import World
 from orchestrator.sources.target import Location, Target, split_extras
 from orchestrator.store.entries import Store
-from orchestrator.toolchains.pip import NoWheelError
+from orchestrator.toolchains.pip import NoWheelError, PipError
 from orchestrator.toolchains.selection import Option
 from orchestrator.toolchains.wheel_index import Chosen
 from tests.faults.envs import wheel
@@ -141,6 +141,7 @@ class _Backends:
 @dataclass
 class _Index:
     lab: Lab
+    offline = None
 
     def place_of(self, pin):
         return self.lab.folder / "unfetched" / pin.file_name
@@ -148,7 +149,10 @@ class _Index:
     def resolve_tools(self, requirements, provided):
         return [each.pin for each in self.resolve(requirements, [], provided)]
 
-    def resolve(self, requirements, constraints, provided):
+    def day_of(self, name, version):
+        return None
+
+    def resolve(self, requirements, constraints, provided, dating=None):
         if requirements:
             self.lab.pip_calls.add(repr([requirements, provided]))
         chosen, waiting = {}, list(map(Requirement, requirements))
@@ -159,7 +163,7 @@ class _Index:
             if name not in self.lab.wheels and name in self.lab.codes:
                 raise NoWheelError(name, self.lab.codes[name].version)
             if name not in self.lab.wheels:
-                raise HpcbuildError(f"pip failed: no {name}", cause="dependency-conflict")
+                raise PipError(f"pip failed: no {name}", cause="dependency-conflict")
             version, *requires = self.lab.wheels[name]
             url = f"https://index.example/{name}-{version}-py3-none-any.whl"
             chosen[name] = Chosen(Pin(name, version, url, files.digest([url, requires])), requires)

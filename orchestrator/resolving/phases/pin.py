@@ -54,11 +54,12 @@ def _choose_route(resolution: Resolution, candidate: Candidate) -> Route:
         return Route.OWN
     if candidate.name_on_index == "torch":
         return Route.PIP
-    if candidate.root.is_listed_release:
+    is_beside_files = resolution.world.request.has_install_files and not request.dependency
+    if candidate.root.is_listed_release or is_beside_files:
         return _route_of_line(resolution, candidate)
     if target.has_recipe or request.has_build_settings or request.dependency or request.force:
         return Route.OWN
-    # A release is taken as a wheel if it has no CUDA or torch code, or no source at all.
+    # A release is taken as a wheel if it is not built on torch, or has no source at all.
     try:
         source = candidate.sourcing.pin(None, None)
     except InputError as refusal:
@@ -66,7 +67,7 @@ def _choose_route(resolution: Resolution, candidate: Candidate) -> Route:
             raise
         candidate.not_found = refusal
         return Route.PIP
-    if source.has_wheel and not source.has_cuda_files and not mentions_torch(source):
+    if source.has_wheel and not mentions_torch(source):
         return Route.PIP
     return Route.OWN
 
@@ -78,7 +79,7 @@ def _route_of_line(resolution: Resolution, candidate: Candidate) -> Route:
         if candidate.sourcing.target.has_recipe or root.from_source:
             return Route.OWN
         return Route.PIP
-    record = installed.install_record(env.layout, root.name)
+    record = installed.install_record(env.layout, candidate.name_on_index or "")
     if record is None or record.build is None:
         return Route.PIP
     is_for_other_torch = record.build.uses_torch and record.build.parts["torch"] != env.torch_identity

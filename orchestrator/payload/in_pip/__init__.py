@@ -1,0 +1,1 @@
+"""Runs inside pip, under the env's Python."""
