@@ -21,7 +21,7 @@ def doctor(
     **given: object,
 ) -> None:
     """Make the checks that submit or setup makes, without submitting."""
-    from orchestrator.cli import plans
+    from orchestrator.cli import plans, starts
     from orchestrator.cli.progress import showing_progress
     from orchestrator.cli.requests import request_from
     from orchestrator.home import Home
@@ -40,11 +40,13 @@ def doctor(
     output.table([("", "version", "GPUs", "what matters"), *versions])
     output.line()
     plans.show_findings(output, prepared.findings, with_routine=True)
+    starts.show_proof(output, prepared.plan.proof)
     output.field("result", counted(len(prepared.errors), "error") if prepared.errors else "ready to submit")
     table = {name: {"version": version, "gpus": gpus} for name, version, gpus, _ in versions}
     output.document(
         {
             "findings": plans.findings_json(prepared.findings),
+            "starts": starts.proof_json(prepared.plan.proof),
             "versions": table,
             "site": prepared.plan.site.name,
         }

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Callable
 
 from orchestrator.cli.output import Output, command, help_page
+from orchestrator.cli.starts import show_starts, starts_json
 from orchestrator.home import active_env
 from orchestrator.model.run import Outcome, PlannedPackage
 from orchestrator.payload.records.entry import Entry, module_file_of
@@ -77,6 +78,7 @@ def run_json(status: Status, in_full: bool = True) -> dict[str, object]:
         "notes": record.notes,
         "adds": [vars(addition) for addition in record.adds],
         "fixed": {each.name: each.fixed for each in done.packages if each.fixed} if done else {},
+        "starts": starts_json(status.run.starts()),
         "run_time": done.run_time if done else [],
         "folder": str(status.run.folder),
     }
@@ -197,6 +199,7 @@ def show_run(output: Output, status: Status) -> None:
     if status.state == "installed":
         _show_install(output, status)
     elif status.is_final:
+        show_starts(output, run.starts())
         if record.outcome:
             show_explanation(output, record.outcome)
         output.field(status.state, f"run {run.id}; {Path(record.env).name} is unchanged")
@@ -277,6 +280,7 @@ def _show_install(output: Output, status: Status) -> None:
         strays = {module: error for check in package.checks for module, error in check.strays.items()}
         for stray, error in strays.items():
             output.field("note", f"{package.name} also installs {stray}, which does not import: {error}")
+    show_starts(output, status.run.starts())
     changed = [package for package in done.packages if not package.unchanged]
     names = ", ".join(f"{package.name} {package.version}" for package in requested) or record.package
     if len(requested) > _MOST_NAMED:

@@ -49,7 +49,7 @@ def plan_and_start(
     output: Output, probes: "Probes", request: "Request", dry_run: bool, with_scripts: bool = False
 ) -> Optional["Run"]:
     """Show the plan and queue its jobs. Return None if nothing is to run, and exit if the plan has an error."""
-    from orchestrator.cli import plans
+    from orchestrator.cli import plans, starts
     from orchestrator.cli.progress import showing_progress
     from orchestrator.submit import prepare
 
@@ -61,6 +61,9 @@ def plan_and_start(
         plans.show_summary(output, prepared, names_all=dry_run)
         plans.show_findings(output, prepared.findings, with_routine=False)
         document = {**NO_RUN, "findings": plans.findings_json(prepared.findings)}
+        document["starts"] = starts.proof_json(prepared.plan.proof)
+        if prepared.errors or dry_run or not prepared.plan.graph.nodes:
+            starts.show_proof(output, prepared.plan.proof)
         if prepared.errors:
             output.field("stopped", "nothing was submitted, and the env is unchanged")
             output.document({**document, "cause": prepared.errors[0].cause})
@@ -97,7 +100,7 @@ def follow(output: Output, probes: "Probes", run: "Run", detach: bool) -> int:
 
 
 def _show_dry_run(output: Output, prepared: "Prepared", with_scripts: bool) -> None:
-    from orchestrator.cli import plans, runs
+    from orchestrator.cli import plans, runs, starts
     from orchestrator.model.graph import FromSource
     from orchestrator.runs.scripts import Scripts
     from orchestrator.runs.submitting import additions, planned_packages
@@ -118,6 +121,7 @@ def _show_dry_run(output: Output, prepared: "Prepared", with_scripts: bool) -> N
         "scripts": scripts,
         "key": vars(builds[0].key) if builds else None,
         "charge": plans.total_charge(plan),
+        "starts": starts.proof_json(plan.proof),
         "packages": runs.packages_json(planned_packages(plan)),
         "adds": [vars(addition) for addition in additions(plan)],
     }

@@ -9,6 +9,7 @@ from orchestrator.model.facts import EnvFacts, Gpu, Toolchain
 from orchestrator.model.graph import Graph
 from orchestrator.payload.records.devices import Device
 from orchestrator.payload.records.spec import Tools
+from orchestrator.payload.records.starts import Proof
 
 Step = Literal["compile", "collect", "check", "install"]
 
@@ -48,3 +49,5 @@ class Plan(Model):
     run_time_library_dirs: tuple[str, ...] = ()
     stub_dirs: tuple[str, ...] = ()
     ccache_dir: str = ""
+    proof: Optional[Proof] = None
+    """Set if a project must be shown to start."""

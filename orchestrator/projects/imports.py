@@ -65,6 +65,7 @@ class _Statement(NamedTuple):
     names: tuple[str, ...]
     line: int
     optional: bool
+    only_as_script: bool = False
 
 
 class _Parsed(NamedTuple):
@@ -125,7 +126,7 @@ class _Reader:
                 continue
             files[file] = is_optional
             for statement in self._parse(file).statements:
-                if is_optional:
+                if is_optional or (statement.only_as_script and file not in scripts):
                     statement = statement._replace(optional=True)
                 modules, unanswered = self._resolve(file, statement, path)
                 (optional if statement.optional else required).extend(modules)
@@ -271,7 +272,8 @@ def _statements(body: Iterable[ast.AST], optional: bool) -> Iterator[_Statement]
         elif isinstance(node, ast.If) and _mentions(node.test, "TYPE_CHECKING"):
             yield from _statements(node.orelse, optional)
         elif isinstance(node, ast.If) and _mentions(node.test, "__name__"):
-            yield from _statements(node.body, optional)
+            for statement in _statements(node.body, optional):
+                yield statement._replace(only_as_script=True)
             yield from _statements(node.orelse, True)
         elif isinstance(node, ast.Try):
             # A handler that only gives up, perhaps with advice, makes nothing optional.

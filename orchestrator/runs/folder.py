@@ -13,6 +13,7 @@ from orchestrator.model.run import RunRecord, StageRecord
 from orchestrator.payload.base import files, typed_json
 from orchestrator.payload.base.lock import Lock
 from orchestrator.payload.records.spec import Installed
+from orchestrator.payload.records.starts import Starts
 from orchestrator.runs import migration
 
 
@@ -106,6 +107,9 @@ class Run:
         if failures:
             return failures[0]
         return None if None in results else 0
+
+    def starts(self) -> Starts | None:
+        return typed_json.read_if_sound(self.folder / "starts.json", Starts)
 
     def installed(self) -> Installed | None:
         values = files.read_json_if_sound(self.folder / "installed.json")

@@ -76,7 +76,11 @@ class Scripts:
         """`folder` is the run's, or its draft."""
         plan, spec = self._plan, self._whole_spec()
         _write_inputs(self._home, plan, spec, folder)
-        document = plan.model_dump(mode="json", exclude_defaults=True, exclude={"graph": {"nodes"}})
+        if plan.proof:
+            typed_json.write(folder / "proof.json", plan.proof)
+        document = plan.model_dump(
+            mode="json", exclude_defaults=True, exclude={"graph": {"nodes"}, "proof": True}
+        )
         document.setdefault("graph", {})["nodes"] = [saved(node) for node in plan.graph.nodes]
         files.write_json(folder / "plan.json", public_document(document))
         for name, script in self.jobs().items():

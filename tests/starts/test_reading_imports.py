@@ -77,6 +77,11 @@ def test_an_extension_that_is_not_built_is_named_with_its_package(tmp_path):
     }
 
 
+def test_the_self_test_of_an_imported_module_is_optional(tmp_path):
+    files = {"train.py": "import util.boxes", "util/boxes.py": "if __name__ == '__main__':\n    import ipdb"}
+    assert required(write(tmp_path, files)) == set()
+
+
 def test_a_folder_of_data_hides_no_package(tmp_path):
     files = {
         "train.py": "import wandb\nfrom datasets import load",

@@ -234,6 +234,13 @@ causes:
     summary: The package was built with `-march=native`.
     fix: If your jobs run on other CPUs, turn that flag off with `--set` or `--patch FILE`.
 
+  project-does-not-start:
+    own: true
+    summary: The project's main script would fail as it starts, so the env is unchanged.
+    fix: >-
+      Add what it lacks, or another release of it, with `--with WHAT`. If the code is made for another torch or Python, run
+      `hpcbuild setup --create ENV`. `--entry SCRIPT` names the scripts that you need, and `--no-start-check` installs without the proof.
+
   check-failed:
     own: true
     vague: true

@@ -24,6 +24,7 @@ from ..records.job import Job
 from ..records.spec import PackageSpec
 from . import env_libraries, launches, modules
 from .exercising import Results
+from .starts import step as starting
 from .startup import StagedEnv, Subject
 
 
@@ -65,6 +66,8 @@ def check(job: Job) -> None:
             print(results.output, end="", file=sys.stderr)
             raise StepError(results.cause, results.message)
         print(results.output, end="", flush=True)
+        ways = [variables] if needs_environment or bare == variables else [bare, variables]
+        needs_environment |= starting.prove(job, env, folder, ways) is not ways[0]
         if job.spec.check_command:
             _run_command(job.spec.check_command, job.spec.check_folder, folder, variables)
         kernels = (folder / "launches").read_bytes().split() if (folder / "launches").exists() else []
@@ -96,23 +99,21 @@ def _stage(job: Job, packages: list[PackageSpec], folder: Path) -> StagedEnv:
     """Lay the wheels out in `folder`, with all that the check's processes need to know."""
     layout = job.spec.layout
     staged = layout.staged_site_packages(folder / "env")
-    staged.mkdir(parents=True)
     (folder / "empty").mkdir()
     arriving = [
         each
         for each in job.spec.packages
         if each.install and changes.is_due(layout, each.name, each.replaces)
     ]
-    for package in arriving:
-        stage(editable.wheel_to_install(job, package, folder), layout, folder / "env")
+    are_all_due = len(arriving) == sum(each.install for each in job.spec.packages)
+    if not (are_all_due and starting.take_over_tree(job, folder / "env")):
+        staged.mkdir(parents=True)
+        for package in arriving:
+            stage(editable.wheel_to_install(job, package, folder), layout, folder / "env")
     names = [wheels.metadata(job.wheel(package))["Name"] for package in arriving]
     _refuse_missing_requirements(job, packages, names)
-    # The new binaries look for these relative to themselves.
-    for name in ("torch", "nvidia"):
-        if not (staged / name).exists() and Path(layout.site_packages, name).exists():
-            (staged / name).symlink_to(Path(layout.site_packages, name))
     leaving = [str(path) for path in installed.owned_paths(layout, *names)]
-    env_libraries.link_into(folder / "env", Path(layout.prefix), leaving)
+    env_libraries.lend(folder / "env", layout, leaving)
     env = StagedEnv(
         site_packages=layout.site_packages,
         staged=str(staged),
@@ -151,6 +152,10 @@ def _subject(job: Job, package: PackageSpec, staged: Path, folder: Path) -> Subj
     was_built_with_torch = bool(observed and observed.torch) or bool(entry and entry.key.uses_torch)
     wheel = job.wheel(package)
     names, extensions = modules.outermost_modules(wheel), modules.top_level_extensions(wheel, staged)
+    proof = starting.proof_of(job) if package.how == "editable" else None
+    if proof:  # Importing a script would run it.
+        scripts = {Path(entry.script).stem for entry in proof.entries}
+        names = [name for name in names if name not in scripts]
     links_torch = any(b"libc10.so\0" in Path(file).read_bytes() for file in extensions.values())
     listed = build.imports if build else None
     if listed is not None:

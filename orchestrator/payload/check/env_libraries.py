@@ -8,6 +8,16 @@ from typing import Sequence
 
 from ..base import elf, wheels
 from ..records.places import is_below, with_parents
+from ..records.spec import Layout
+
+
+def lend(tree: Path, layout: Layout, leaving: Sequence[str]) -> None:
+    """Link into `tree`, which mirrors the env, all that its binaries look for there."""
+    staged = layout.staged_site_packages(tree)
+    for name in ("torch", "nvidia"):
+        if not (staged / name).exists() and Path(layout.site_packages, name).exists():
+            (staged / name).symlink_to(Path(layout.site_packages, name))
+    link_into(tree, Path(layout.prefix), leaving)
 
 
 def link_into(tree: Path, prefix: Path, leaving: Sequence[str]) -> None:

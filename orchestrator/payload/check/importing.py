@@ -31,7 +31,7 @@ def import_package(env: StagedEnv, subject: Subject) -> dict[str, str] | None:
     try:
         strays = import_python_modules(subject)
     except Exception as error:
-        if env.on_gpu or not _lacks_gpu(error):
+        if env.on_gpu or not lacks_gpu(error):
             raise
         return None
     for name, loaded in list(sys.modules.items()):
@@ -54,7 +54,7 @@ def import_extension(env: StagedEnv, subject: Subject, name: str, after_the_pack
         if os.path.realpath(subject.extensions[name]) not in opened:
             importlib.import_module(name)
     except Exception as error:
-        if env.on_gpu or not _lacks_gpu(error):
+        if env.on_gpu or not lacks_gpu(error):
             raise
         return False
     return True
@@ -91,7 +91,7 @@ def _is_stray(subject: Subject, module: str, error: Exception) -> bool:
     return bool(namesakes) and is_of_something_else
 
 
-def _lacks_gpu(error: Exception) -> bool:
+def lacks_gpu(error: Exception) -> bool:
     message = str(error)
     if "libcuda.so" in message:
         return True

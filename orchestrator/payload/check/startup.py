@@ -65,22 +65,28 @@ class _StagedFirst:
         return importlib.machinery.PathFinder.find_spec(name, [self._staged]) if name in self._names else None
 
 
-def _forget_leaving_finders(env: StagedEnv) -> None:
+def _forget_leaving_finders(leaving: list[str]) -> None:
     """Undo what the .pth file of an editable install has done, if the install is being replaced."""
     for name, module in list(sys.modules.items()):
-        if name.startswith("__editable__") and os.path.realpath(str(module.__file__)) in env.leaving:
+        if name.startswith("__editable__") and os.path.realpath(str(module.__file__)) in leaving:
             del sys.modules[name]
             sys.meta_path[:] = [finder for finder in sys.meta_path if type(finder).__module__ != name]
 
 
+def see_staged(site_packages: str, staged: str, leaving: list[str]) -> bool:
+    """Put the new packages on the path. False if the user's command has started another env's Python."""
+    real = [os.path.realpath(entry) for entry in sys.path]
+    if site_packages in real and staged not in sys.path:
+        _forget_leaving_finders(leaving)
+        sys.path.insert(real.index(site_packages), staged)
+        site.addsitedir(staged)
+    return site_packages in real
+
+
 def start(folder: str) -> None:
     env = read_staged_env(Path(folder))
-    real = [os.path.realpath(entry) for entry in sys.path]
-    if env.site_packages not in real:
-        return  # The user's command has started another env's Python.
-    _forget_leaving_finders(env)
-    sys.path.insert(real.index(env.site_packages), env.staged)
-    site.addsitedir(env.staged)
+    if not see_staged(env.site_packages, env.staged, env.leaving):
+        return
     launch_log = os.environ.get("HPCBUILD_LAUNCH_LOG")
     if launch_log:
         sys.meta_path.insert(0, _StagedFirst(env))
