@@ -36,7 +36,7 @@ class Extensions:
     ) -> tuple[list[Listed], list[Finding]]:
         """Return the extensions to build besides what is `listed`, and a finding for each that nothing needs."""
         folders = {each.path.resolve() for each in listed if each.path} - {self._project.resolve()}
-        names = {each.name for each in listed}
+        names = {each.name for each in listed if each.path is None}
         chosen, findings = [], []
         seen: list[BuildScript] = []
         for script in self._scripts():

@@ -18,6 +18,7 @@ from orchestrator.config.site import Network
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.model.findings import mended, routine, warning
 from orchestrator.projects import choosing, entry_points, finding, import_names, texts
+from orchestrator.projects.extensions import Extensions, script_of, submit_command
 from orchestrator.projects.imports import Import
 from orchestrator.projects.listing import Listed, Listing, is_package, shown
 from orchestrator.projects.pylock import is_lock
@@ -94,12 +95,8 @@ class Gathering:
         if project and listing.lock:
             self._report_unlocked(project)
         # Any other folder, such as a home, may hold many projects.
-        elif project and (
-            listing.files or self._request.what or is_package(project) or (project / ".git").exists()
-        ):
+        elif project and (listing.files or self._request.what or _is_a_project(project)):
             self._add_unlisted(project)
-            self._add_proposed(project)
-        elif project and texts.texts(project):
             self._add_proposed(project)
         for name in sorted(set(self._request.skip) - self._skipped):
             known = [each.name or shown(Path(each.source)) for each in listing.requirements]
@@ -170,14 +167,17 @@ class Gathering:
     def _report_unlocked(self, project: Path) -> None:
         """Name the project's packages that its lock lacks. A replay adds nothing."""
         locked = {each.name for each in self._listing.requirements}
-        folders = [project] if _is_to_install(project) else []
-        for folder in [*folders, *finding.extension_folders(project)]:
+        extensions = Extensions(project, self._request.entries)
+        self._listing.findings += extensions.first_use()
+        own = [Listed("", source=str(project))] if _is_to_install(project) else []
+        for package in [*own, *extensions.choose(self._listing.requirements, self._skips)[0]]:
+            folder, script = Path(package.source), script_of(package)
             paths = (each.path.resolve() for each in self._listing.requirements if each.path)
-            if folder.resolve() in paths or distribution_in(folder) in locked:
+            if folder.resolve() in paths or distribution_in(folder, script) in locked:
                 continue
             if not self._skips("", str(folder)):
                 found = f"the lock lacks the package in {shown(folder)}, so it is not installed"
-                fix = f"To add it: hpcbuild submit {shlex.quote(str(folder))}"
+                fix = f"To add it: {submit_command(folder, script)}"
                 self._listing.findings.append(warning("not-in-install-file", found, fix=fix))
 
     def _missing_around(self, path: Path) -> list[Missing]:
@@ -237,7 +237,7 @@ class Gathering:
             if path.exists():
                 fix = "A ZIP file lacks the submodules. Get the project with `git clone`."
             raise InputError(f"{listed.place}: {shown(path)} {problem}", fix=fix, cause="source-not-found")
-        name = distribution_in(listed.path) or listed.name
+        name = distribution_in(listed.path, script_of(listed)) or listed.name
         return replace(listed, name=name, editable=listed.editable and not self._is_upload)
 
     def _add_unlisted(self, project: Path) -> None:
@@ -254,13 +254,15 @@ class Gathering:
                 and not self._request.source
             ):
                 self._consider(submodule)
-        for folder in finding.extension_folders(project):
-            if not any(folder.resolve().is_relative_to(each) for each in listed - {str(project.resolve())}):
-                self._add(Listed(f"{shown(folder)}/setup.py", source=str(folder)))
+        extensions = Extensions(project, self._request.entries)
+        chosen, left_out = extensions.choose(self._listing.requirements, self._skips)
+        self._listing.findings += [*left_out, *extensions.first_use()]
+        for extension in chosen:
+            self._add(extension)
 
     def _add(self, found: Listed) -> None:
         """Add a package that no file lists, unless one lists another source for its name."""
-        if self._skips("", found.source):
+        if script_of(found) == "setup.py" and self._skips("", found.source):
             return
         listing, label = self._listing, found.place.removesuffix("/setup.py")
         found = self._in_place(found)
@@ -308,6 +310,10 @@ class Gathering:
                     if is_new and finding.builds_extension(mirror.read(submodule.commit, name) or ""):
                         taken.append(inner)
                         self._add(Listed(f"{label}/{name}", source=submodule.address(str(inner))))
+
+
+def _is_a_project(folder: Path) -> bool:
+    return is_package(folder) or (folder / ".git").exists() or bool(texts.texts(folder))
 
 
 def _is_to_install(folder: Path) -> bool:
