@@ -8,7 +8,7 @@ from pydantic import AfterValidator, model_validator
 from orchestrator.config.catalog import SUFFIXES
 from orchestrator.config.document import read_document
 from orchestrator.config.validation import validate
-from orchestrator.config.values import Format, Line, Many, Model, Name
+from orchestrator.config.values import Count, Format, Line, Many, Model, Name
 from orchestrator.home import Home
 from orchestrator.payload.base import typed_json
 from orchestrator.payload.records.fixes import Fix
@@ -35,6 +35,14 @@ def _code(text: str) -> str:
     return text
 
 
+def _module_member(text: str) -> str:
+    module, _, name = text.partition(".")
+    if not (module.isidentifier() and name.isidentifier()):
+        raise ValueError("this must be a module and one of its names, like numpy.int_t")
+    return text
+
+
+ModuleMember = Annotated[str, AfterValidator(_module_member)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
 Code = Annotated[str, AfterValidator(_code)]
 
@@ -70,10 +78,20 @@ class FixEntry(Model):
     """Names that the package defines and that must give way. They change in all its files."""
     scalar_types: bool = False
     """`yes` hands torch's dispatch macros `.scalar_type()` in place of `.type()`."""
+    restores: dict[Code, str] = {}
+    """From a name that is gone, such as `cub::Max`, to lines of C++ that declare it if the compiler misses it."""
+    condition: Line = ""
+    """An `#if` condition for the lines of `restores`."""
+    members: dict[Code, Code] = {}
+    """From a lost member to a function, as in `function(x).member`. It must return other types as they are."""
+    cython: dict[ModuleMember, ModuleMember] = {}
+    """From a name like `numpy.int_t` to its successor, in Cython files. It applies if the module lacks the name."""
     edits: Many[FixEdit] = ()
     """Changes by regular expression to each of the package's files that the failed compile reads."""
     nvcc_flags: Many[Line] = ()
     """Flags for the failed CUDA file, or for all CUDA files of a failed link."""
+    nvcc_standard: Optional[Count] = None
+    """The C++ standard, such as 20, to which the failed CUDA file is raised."""
     remove_flags: Many[Line] = ()
     """Arguments to take out of the failed command."""
     enabled: bool = True
@@ -83,10 +101,11 @@ class FixEntry(Model):
     def _check_completeness(self) -> "FixEntry":
         if not self.enabled:
             return self
-        if not (self.error or self.undeclared):
+        if not (self.error or self.undeclared or self.cython):
             raise ValueError("say which error it cures, with `error` or `undeclared`")
         changes = (self.declarations, self.code, self.headers, self.own_names, self.scalar_types, self.edits)
-        if not (self.include or any(changes) or self.nvcc_flags or self.remove_flags):
+        flags = (self.nvcc_flags, self.remove_flags, self.nvcc_standard)
+        if not (self.include or self.restores or self.members or self.cython or any(changes) or any(flags)):
             raise ValueError("say what it does, with a key like `include`, `code`, `edits` or `nvcc_flags`")
         for pattern in filter(None, (self.error, self.undeclared)):
             _require_groups(pattern, self.says)

@@ -27,10 +27,15 @@ def start(work: str) -> None:
         sys.path.insert(0, staged)
         site.addsitedir(staged)
     targets = architectures.planned(settings)
-    is_answered = False
+    is_answered = is_cython_fixed = False
 
     def after_import(name: str) -> None:
-        nonlocal is_answered
+        nonlocal is_answered, is_cython_fixed
+        if name == "Cython" and not is_cython_fixed:
+            from ..launcher.fixes import cython_names
+
+            is_cython_fixed = True
+            cython_names.fix_source(settings)
         cuda = getattr(sys.modules[name], "cuda", None) if name == "torch" and not is_answered else None
         if cuda and targets:
             is_answered = True

@@ -15,18 +15,26 @@ from .fixes.compiler_errors import errors_in
 from .preprocessing import preprocess
 
 _YEARS = {"98": -2, "0x": 11, "1y": 14, "1z": 17, "2a": 20, "2b": 23, "2c": 26}
-# What torch gave a package that names no standard, until it needed C++20 itself.
+# nvcc's default, and what torch gave a package that names no standard until it needed C++20 itself.
 _USUAL_STANDARD = 17
 _PREPROCESSOR_OPTIONS = ("-D", "-U", "-I", "-isystem", "-iquote", "-idirafter")
 
 
 def may_raise(settings: Settings, command: CompilerCommand) -> bool:
     """Return whether the command compiles a file that includes torch, to an older standard than torch's."""
-    year = (command.value("-std") or "").partition("++")[2]
-    number = int(year) if year.isdigit() and year not in _YEARS else _YEARS.get(year)
-    if number is None or number >= settings.torch_standard or command.language not in ("c++", "cu"):
+    if not command.value("-std") or command.language not in ("c++", "cu"):
         return False
-    return bool(includes.torch_headers(settings, command))
+    return is_older(command, settings.torch_standard) and bool(includes.torch_headers(settings, command))
+
+
+def is_older(command: CompilerCommand, standard: int) -> bool:
+    year = _standard_of(command).partition("++")[2]
+    number = int(year) if year.isdigit() and year not in _YEARS else _YEARS.get(year)
+    return number is not None and number < standard
+
+
+def _standard_of(command: CompilerCommand) -> str:
+    return command.value("-std") or f"c++{_USUAL_STANDARD}"
 
 
 def is_refused_by_torch(settings: Settings, command: CompilerCommand) -> bool:
@@ -63,10 +71,12 @@ def _is_in_torch(settings: Settings, path: str | None) -> bool:
     return is_below(os.path.realpath(path), [os.path.realpath(settings.torch_folder)])
 
 
-def raised(settings: Settings, command: CompilerCommand) -> CompilerCommand:
-    """Return the command with torch's standard, and with a guard against the names which that adds."""
-    dialect = str(command.value("-std")).partition("++")[0]
-    newer = command.with_value("-std", f"{dialect}++{settings.torch_standard}")
+def raised(settings: Settings, command: CompilerCommand, standard: int) -> CompilerCommand:
+    """Return the command with that standard, and with a guard against the names which it adds."""
+    if not command.value("-std"):
+        command = command.adding(f"-std={_standard_of(command)}")
+    dialect = _standard_of(command).partition("++")[0]
+    newer = command.with_value("-std", f"{dialect}++{standard}")
     return newer_names.guarded(settings, command, newer)
 
 

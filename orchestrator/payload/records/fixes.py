@@ -33,6 +33,11 @@ class Fix:
     edits: List[Substitution] = field(default_factory=list)
     nvcc_flags: List[str] = field(default_factory=list)
     remove_flags: List[str] = field(default_factory=list)
+    restores: Dict[str, str] = field(default_factory=dict)
+    condition: str = ""
+    members: Dict[str, str] = field(default_factory=dict)
+    cython: Dict[str, str] = field(default_factory=dict)
+    nvcc_standard: Optional[int] = None
 
     @property
     def digest(self) -> str:

@@ -7,7 +7,7 @@ import os
 from typing import Iterator, Match, Sequence
 
 from ...records.fixes import Fix
-from . import dispatching, including, renaming, rewriting
+from . import dispatching, including, members, renaming, restoring, rewriting
 from .compiler_errors import CompilerError
 from .sources import Sources, read
 
@@ -31,7 +31,7 @@ def edits(
             if text != read(path):
                 needing.append((path, first_match))
                 yield path, text, first_match
-    if not (fix.code or fix.headers or fix.edits or fix.own_names or fix.scalar_types):
+    if not (fix.code or fix.headers or fix.edits or fix.own_names or fix.scalar_types or fix.members):
         needing = [(os.path.realpath(error.file), match) for error, match in errors if error.file]
     additions = {}
     for path, match in needing:
@@ -39,6 +39,9 @@ def edits(
         if fix.declarations:
             lines += fix.declarations.rstrip("\n") + "\n"
         additions[path, lines] = match
+    for error, match in errors if fix.restores else []:
+        if error.file:
+            additions[os.path.realpath(error.file), restoring.lines_for(sources, fix, error)] = match
     for (needed_by, lines), match in additions.items():
         if lines:
             for path, text in including.with_lines_for(sources, needed_by, lines).items():
@@ -52,8 +55,10 @@ def _rewritten(sources: Sources, path: str, fix: Fix, errors: Sequence[CompilerE
         yield rewriting.with_headers_replaced(sources, path, fix.headers)
     for edit in fix.edits:
         yield rewriting.with_pattern_replaced(sources[path], edit)
+    lines = [line for error in errors for file, line in error.places if os.path.realpath(file) == path]
+    if fix.members:
+        yield members.with_members_wrapped(sources, path, fix.members, lines)
     if fix.scalar_types:
-        lines = [line for error in errors for file, line in error.places if os.path.realpath(file) == path]
         yield dispatching.with_scalar_types(sources, path, lines)
 
 

@@ -33,6 +33,17 @@ def name_in_source(settings: Settings, path: str) -> str | None:
     return name if _PART.fullmatch(part) and os.path.isfile(path) else None
 
 
+def part_of(settings: Settings, path: str) -> str | None:
+    """Return the copy of the source that holds `path`."""
+    part = os.path.relpath(path, settings.work).partition("/")[0]
+    return os.path.join(settings.work, part) if _PART.fullmatch(part) else None
+
+
+def known_fixes(settings: Settings) -> list[Fix]:
+    known = typed_json.read(Path(settings.work, FIXES), Fixes)
+    return known.fixes if known else []
+
+
 def is_of_the_package(settings: Settings, source: str) -> bool:
     """Return whether `source` is the package's own, unlike a test whose failure is an answer to the build."""
     name = name_in_source(settings, source)
@@ -52,11 +63,11 @@ def report(settings: Settings, subject: str, text: str) -> None:
 def edited_files(settings: Settings) -> list[str]:
     """Return the real path of each file that has been edited so far, once for each edit."""
     journal = os.path.join(settings.work, _JOURNAL)
-    with _locked(settings):
+    with locked(settings):
         return events.read([journal]).edited_files if os.path.exists(journal) else []
 
 
-def _locked(settings: Settings) -> ContextManager[object]:
+def locked(settings: Settings) -> ContextManager[object]:
     return slots.one_of(f"{settings.slot_name}-fixing", 1)
 
 
@@ -69,21 +80,18 @@ class Failure:
         self._macros = [definition.partition("=")[0] for definition in command.listed("-D")]
         self._sources = [os.path.realpath(source) for source in command.sources]
         folders = [os.path.abspath(folder) for folder in command.include_dirs]
-        own_folders = [folder for folder in folders if self._is_in_a_part(folder)]
+        own_folders = [folder for folder in folders if part_of(settings, folder)]
         read = [error.file for error in self._errors if error.file]
         for source in self._sources:
             read += [path for path, _ in includes.included_files(source, own_folders)]
         self.files = sorted({os.path.realpath(path) for path in read if name_in_source(settings, path)})
         """The package's files that the command read."""
 
-    def _is_in_a_part(self, folder: str) -> bool:
-        return bool(_PART.fullmatch(os.path.relpath(folder, self._settings.work).partition("/")[0]))
-
     def _matches(self) -> Iterator[tuple[Fix, CompilerError, Match[str]]]:
-        known = typed_json.read(Path(self._settings.work, FIXES), Fixes)
+        known = known_fixes(self._settings)
         for error in self._errors:
             name = error.undeclared
-            for fix in known.fixes if known else []:
+            for fix in known:
                 match = re.search(fix.error, error.message) if fix.error else None
                 if match is None and fix.undeclared and name:
                     match = re.fullmatch(fix.undeclared, name)
@@ -94,10 +102,13 @@ class Failure:
         fixes = {fix.name: fix for fix, _, _ in self._matches() if fix.nvcc_flags or fix.remove_flags}
         return list(fixes.values())
 
+    def standard_fix(self) -> Fix | None:
+        return next((fix for fix, _, _ in self._matches() if fix.nvcc_standard), None)
+
     def edit_files(self) -> None:
         """Make every edit that the errors call for, unless another compile has made it already."""
         from . import editing  # Only a failed compile pays for these imports.
-        from .sources import Sources, read
+        from .sources import Sources
 
         by_fix: dict[str, tuple[Fix, list[tuple[CompilerError, Match[str]]]]] = {}
         for fix, error, match in self._matches():
@@ -107,26 +118,30 @@ class Failure:
         settings, source = self._settings, self._sources[0]
         part = os.path.join(settings.work, os.path.relpath(source, settings.work).partition("/")[0])
         sources = Sources(part, source, self.files, self._macros)
-        with _locked(settings):
+        with locked(settings):
             for fix, errors in by_fix.values():
+                said = []
                 for path, text, reason in editing.edits(sources, fix, errors):
-                    original = self._write(path, text)
-                    name = str(name_in_source(settings, path))
-                    patch = Patch(name, editing.patch(name, read(original), text))
-                    events.note(settings.log, Events(patches=[patch]))
+                    write_fixed(settings, path, text)
                     if reason:
-                        note_use(settings, fix, os.path.basename(path), reason.expand(fix.says))
+                        said.append((os.path.basename(path), reason.expand(fix.says)))
+                for subject, phrase in dict.fromkeys(said):
+                    note_use(settings, fix, subject, phrase)
 
-    def _write(self, path: str, text: str) -> str:
-        """Replace the file, and return the path of its first text."""
-        settings = self._settings
-        original = Path(settings.work, "originals", os.path.relpath(path, settings.work))
-        if not original.exists():
-            original.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, original)
-        files.write_text(Path(path), text, mode=os.stat(path).st_mode)
-        events.note(os.path.join(settings.work, _JOURNAL), Events(edited_files=[path]))
-        return str(original)
+
+def write_fixed(settings: Settings, path: str, text: str) -> None:
+    """Replace the file, and note its patch against its first text. The caller holds the lock."""
+    from . import editing
+    from .sources import read
+
+    original = Path(settings.work, "originals", os.path.relpath(path, settings.work))
+    if not original.exists():
+        original.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, original)
+    files.write_text(Path(path), text, mode=os.stat(path).st_mode)
+    events.note(os.path.join(settings.work, _JOURNAL), Events(edited_files=[path]))
+    name = str(name_in_source(settings, path))
+    events.note(settings.log, Events(patches=[Patch(name, editing.patch(name, read(str(original)), text))]))
 
 
 def note_use(settings: Settings, fix: Fix, subject: str, text: str) -> None:
