@@ -22,7 +22,7 @@ from orchestrator.config.values import (
 )
 from orchestrator.text import did_you_mean
 
-_ADDRESS_FIELDS = ("version", "python", "cpu", "torch", "torch_digits", "cuda", "cuda_major", "cxx11abi")
+_ADDRESS_FIELDS = "version python cpu torch torch_digits cuda cuda_major any_cuda cxx11abi".split()
 
 
 def _with_known_fields(address: str) -> str:

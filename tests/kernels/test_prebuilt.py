@@ -204,6 +204,35 @@ def test_a_wheel_is_taken_only_for_the_envs_own_torch(makers, monkeypatch, tmp_p
     assert said(right, "1.0+cu13torch2.14cxx11abiTRUE", inner="1.0") == "taken"
 
 
+def test_a_wheel_is_found_under_any_label_of_torchs_cuda(makers, binary, monkeypatch):
+    monkeypatch.setattr("orchestrator.sources.network._PAUSES", ())
+    makers.user.env = makers.user.new_env("torch-env", torch=True)
+    # The shipped recipes name their wheels alike.
+    names = set()
+    for package in ("flash-attn", "mamba-ssm", "causal-conv1d"):
+        (address,) = catalog.find_recipe(Home.from_environment(), package).wheel_indexes
+        names.add(address.rpartition("/")[2].replace(package.replace("-", "_"), "tinykernel"))
+    (name,) = names
+    makers.recipe(f"wheel_indexes: '{makers.url}/{name}'")
+
+    def publish(cuda, library=binary):
+        makers.publish(library, f"1.0+cu{cuda}torch2.14cxx11abiTRUE", inner="1.0")
+
+    publish("123")
+    package, said = makers.search(monkeypatch)
+    assert package is None and said.count("there is no") == 1
+    publish("13", b"")
+    publish("132")
+    package, said = makers.search(monkeypatch)
+    assert (
+        "+cu132torch" in package.origin and "holds no GPU machine code" in said and "there is no" not in said
+    )
+
+    with closed_port() as address:
+        makers.recipe(f"wheel_indexes: 'http://{address}/{name}'")
+        assert makers.search(monkeypatch)[1].count("cannot reach") == 1
+
+
 def test_a_bad_download_or_a_silent_index_is_passed_over(makers, binary, monkeypatch):
     monkeypatch.setattr("orchestrator.sources.network._PAUSES", ())
     wheel = makers.publish(binary)

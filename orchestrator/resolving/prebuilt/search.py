@@ -36,6 +36,7 @@ from orchestrator.store.keys import check_digest, store_name, variant_of
 from orchestrator.store.serving import find_prebuilt
 
 _MOST_DOWNLOADS = 3
+_MINORS_OF_CUDA = 10
 
 
 def may_take_prebuilt(request: Request, recipe: Recipe) -> bool:
@@ -57,6 +58,13 @@ def _has_own_settings(request: Request, recipe: Recipe) -> bool:
         or (is_own_recipe and in_recipe)
         or (recipe.cmake and request.cmake)
     )
+
+
+def _cuda_labels(cuda: str) -> list[str]:
+    """Return the names that a wheel for this major version may have, the likeliest first: 12, 124, 123..."""
+    major, own = release(cuda)[:2]
+    minors = [*range(own, -1, -1), *range(own + 1, _MINORS_OF_CUDA)]
+    return [str(major), *(f"{major}{minor}" for minor in minors)]
 
 
 class Search:
@@ -104,9 +112,9 @@ class Search:
             self._findings.append(mended("variable-needed", found, "", "No prebuilt wheel is taken."))
             return None
         indexes = dict(self._indexes())
-        entry = self._from_store([public_text(address) for address in indexes])
-        for address, is_for_torch in indexes.items():
-            entry = entry or self._from_index(address, is_for_torch)
+        entry = self._from_store([public_text(address) for addresses in indexes for address in addresses])
+        for addresses, is_for_torch in indexes.items():
+            entry = entry or self._from_any(addresses, is_for_torch)
         return entry
 
     def _as_node(self, entry: Entry) -> Prebuilt:
@@ -136,16 +144,19 @@ class Search:
         named = re.findall(r"""["']([A-Z][A-Z0-9_]+)["']""", self._guess.source.build_file("setup.py"))
         return sorted({name for name in named if name in now.variables and now.counts(name)})
 
-    def _indexes(self) -> Iterator[tuple[str, bool]]:
-        """Yield each address with its fields filled in, and whether it depends on torch's version."""
+    def _indexes(self) -> Iterator[tuple[tuple[str, ...], bool]]:
+        """Yield the addresses that each template stands for, and whether they depend on torch's version."""
         env = self._facts.env
         fields = {
             "version": self._inspector.version,
             "python": "cp" + short(env.version).replace(".", ""),
             "cpu": self._facts.machine.cpu,
         }
+        labels = [""]
         if env.torch and env.torch.cuda:
+            labels = _cuda_labels(env.torch.cuda)
             fields.update(
+                any_cuda="{any_cuda}",
                 torch=short(env.torch.version),
                 torch_digits=short(env.torch.version).replace(".", ""),
                 cuda=short(env.torch.cuda).replace(".", ""),
@@ -157,7 +168,9 @@ class Search:
             address = os.path.expandvars(os.path.expanduser(template))
             named = set(re.findall(r"\{(\w+)\}", address))
             if named <= set(fields):
-                yield re.sub(r"\{(\w+)\}", lambda field: fields[field[1]], address), "{torch" in template
+                address = re.sub(r"\{(\w+)\}", lambda field: fields[field[1]], address)
+                addresses = dict.fromkeys(address.replace("{any_cuda}", label) for label in labels)
+                yield tuple(addresses), "{torch" in template
 
     def _key(self, uses_torch: bool) -> Key:
         """Return the key of a build of this source that has no toolchain, which is how `sync` will see it."""
@@ -173,6 +186,20 @@ class Search:
                 return entry
             except UnfitError as unfit:
                 self._pass_over(entry.record.wheel, unfit)
+        return None
+
+    def _from_any(self, addresses: tuple[str, ...], is_for_torch: bool) -> Entry | None:
+        """Try one template's addresses in turn. Most are guesses, so their absence is said once at most."""
+        absent: list[Finding] = []
+        start = len(self._findings)
+        for address in addresses:
+            entry = self._from_index(address, is_for_torch)
+            said = self._findings[start:]
+            absent += [finding for finding in said if finding.cause == "source-not-found"]
+            self._findings[start:] = [finding for finding in said if finding not in absent]
+            if entry or any(finding.cause == "no-network" for finding in said):
+                return entry
+        self._findings[start:] = self._findings[start:] or absent[:1]
         return None
 
     def _from_index(self, address: str, is_for_torch: bool) -> Entry | None:
