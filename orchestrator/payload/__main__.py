@@ -41,6 +41,7 @@ if __name__ == "__main__":
         "describe": "base.environment",
         "pip": "in_pip.main",
         "exercise": "check.exercising",
+        "starts": "check.starts.main",
     }
     if modules.get(sys.argv[1], "").startswith("launcher."):
         calls = importlib.import_module(f"{package.__name__}.base.watcher_calls")

@@ -100,6 +100,12 @@ class WheelIndex:
             self._answers[question] = chosen
         return self._answers[question]
 
+    def release(self, name: str, version: str) -> Chosen:
+        """Return the wheel of one release, also if the env has that."""
+        alone = ["--ignore-installed", "--no-deps", "--only-binary", name]
+        (chosen,) = self._ask_pip([f"{name}==={version}"], [], {}, TODAY, alone)
+        return chosen
+
     def day_of(self, name: str, version: str) -> str | None:
         """Return the day on which a chosen release came out, if its index says."""
         return self._days.get((name, version))
@@ -143,6 +149,7 @@ class WheelIndex:
         constraints: Sequence[str],
         provided: Mapping[str, str],
         dating: Dating,
+        more_options: Sequence[str] = (),
     ) -> list[Chosen]:
         with tempfile.TemporaryDirectory() as scratch:
             limits, report = Path(scratch, "constraints.txt"), Path(scratch, "report.json")
@@ -152,7 +159,7 @@ class WheelIndex:
                 _write_placeholder(Path(scratch), name, version)
             limits.write_text("".join(f"{line}\n" for line in lines))
             options = ["--dry-run", "--prefer-binary", "--no-build-isolation", "--find-links", scratch]
-            options += [*self.options, "--report", str(report), "-c", str(limits)]
+            options += [*self.options, *more_options, "--report", str(report), "-c", str(limits)]
             typed_json.write(Path(scratch, "question.json"), PipQuestion(dating, list(requirements)))
             try:
                 run_pip(self.pip(scratch), ["install", *options, *requirements], self.network, self.offline)

@@ -234,6 +234,12 @@ causes:
     summary: The package was built with `-march=native`.
     fix: If your jobs run on other CPUs, turn that flag off with `--set` or `--patch FILE`.
 
+  files-purged:
+    own: true
+    summary: A package in the env has lost files, as by a purge of scratch.
+    fix: >-
+      `setup` installs the same release again where it can, and otherwise prints the command. Keep envs on storage that is not purged.
+
   project-does-not-start:
     own: true
     summary: The project's main script would fail as it starts, so the env is unchanged.
