@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -62,8 +63,10 @@ def same_import(name: str) -> list[str]:
 def may_give(name: str, module: str) -> bool:
     """Return whether a package or a repository that the project names could be the one behind an import."""
     name, wanted = canonicalize_name(name), canonicalize_name(module)
+    if name == wanted:
+        return True
     if packages := packages_for(module):
-        return name == wanted or packages[0] in same_import(name)
+        return packages[0] in same_import(name)
     if same_import(name) or not name:
         return False
     stems = [_stem(name), _stem(wanted)]
@@ -74,6 +77,32 @@ def may_give(name: str, module: str) -> bool:
 
 def _stem(name: str) -> str:
     return "-".join(part for part in name.split("-") if part not in _DECORATIONS) or name
+
+
+class Names:
+    """Names of packages or of modules, among which those that `may_give` could pair with another are found at once."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self.all: set[str] = set()
+        self._by_key: dict[str, set[str]] = {}
+        self.add(*names)
+
+    def add(self, *names: str) -> None:
+        for name in set(names) - self.all:
+            self.all.add(name)
+            for key in _keys(name):
+                self._by_key.setdefault(key, set()).add(name)
+
+    def like(self, name: str) -> set[str]:
+        found: set[str] = set()
+        for key in _keys(name):
+            found.update(self._by_key.get(key, ()))
+        return found
+
+
+def _keys(name: str) -> list[str]:
+    stem = _stem(canonicalize_name(name))
+    return [stem.replace("-", ""), stem.partition("-")[0], *same_import(name), *packages_for(name)]
 
 
 def for_cuda(name: str, cuda: str) -> str:

@@ -7,7 +7,7 @@ import os
 import re
 from pathlib import Path
 
-from orchestrator.projects import finding
+from orchestrator.projects import finding, import_names
 from orchestrator.projects.imports import read_source
 
 _IMPORT_LINE = re.compile(rb"(?m)^[ \t]*(?:from +(\w+)|import +([\w., ]+))")
@@ -17,7 +17,7 @@ _MOST_LEVELS_WITHOUT_CODE = 3
 
 class Survey:
     def __init__(self, project: Path) -> None:
-        self.imported: set[str] = set()
+        self.imported = import_names.Names()
         self.folders: dict[str, Path] = {}
         """For each top-level Python package, the folder that holds it, or its src/."""
         waiting = [(project, 0)]

@@ -48,9 +48,8 @@ class Unlisted:
         self._skips = skips
         self._own_names = {distribution_in(project), *commands.own_names(project)}
         self._imports = _first_of_each(imports)
-        self._given = _names_in(given, project)
         # The names of all that the env will get, or must not get.
-        self._settled = {"torch", *self._given}
+        self._settled = import_names.Names(["torch", *_names_in(given, project)])
         self._from_index: set[str] = set()
         for listed in list(listing.requirements):
             if _is_strangers(listed):
@@ -74,13 +73,15 @@ class Unlisted:
             if proposal.is_step and (not proposal.listed.source or self._is_imported(proposal)):
                 self._take(proposal)
         self._take_own_folders()
-        for wanted in self._listing.without_source:
-            for proposal in proposed:
-                if proposal.listed.source and _gives(proposal.listed, wanted.module):
-                    self._take(proposal, wanted.module)
+        lacking = [each.module for each in self._listing.without_source]
+        matching = _by_module(proposed, import_names.Names([*lacking, *self._imports]))
+        for module in lacking:
+            for proposal in matching.get(module, []):
+                if proposal.listed.source:
+                    self._take(proposal, module)
         for module, found in self._imports.items():
             if not self._is_given(module):
-                self._provide(module, found, proposed)
+                self._provide(module, found, matching.get(module, []))
         # A repository's name need not be that of its module.
         is_unexplained = not all(
             each.optional or self._is_given(name) for name, each in self._imports.items()
@@ -138,9 +139,8 @@ class Unlisted:
             if proposal.is_step and listed.path == self._project and not listed.extras:
                 requirements[index] = replace(listed, extras=tuple(extras))
 
-    def _provide(self, module: str, found: Import, proposed: list[Proposal]) -> None:
+    def _provide(self, module: str, found: Import, matching: list[Proposal]) -> None:
         """Add the package behind an import, from the most particular place that names one."""
-        matching = [each for each in proposed if _gives(each.listed, module)]
         if found.optional:
             matching = [each for each in matching if each.is_mention]
         elif not matching and module in self._code.folders:
@@ -188,27 +188,30 @@ class Unlisted:
         name = name_of(listed)
         if listed.source and name in self._from_index:
             return False  # An address says more than a name in an install file.
-        return not self._settled.isdisjoint([name, *import_names.same_import(name)])
+        return not self._settled.all.isdisjoint([name, *import_names.same_import(name)])
 
     def _settle(self, listed: Listed) -> None:
         name = name_of(listed)
         if listed.source:
             self._from_index.discard(name)
-        elif name not in self._settled and listed.asked_by == "file":
+        elif name not in self._settled.all and listed.asked_by == "file":
             self._from_index.add(name)
         self._settled.add(name)
         if listed.path and os.path.isdir(listed.path):
-            self._settled.update(_names_in(_declared(listed.path), self._project))
+            self._settled.add(*_names_in(_declared(listed.path), self._project))
             if listed.path != self._project:
-                self._settled.update(_modules_in(listed.path))
+                self._settled.add(*_modules_in(listed.path))
 
     def _is_given(self, module: str) -> bool:
         if import_names.packages_for(module):
-            return not self._settled.isdisjoint([module, *import_names.packages_for(module)])
-        return module in self._settled or any(import_names.may_give(name, module) for name in self._settled)
+            return not self._settled.all.isdisjoint([module, *import_names.packages_for(module)])
+        return any(import_names.may_give(name, module) for name in self._settled.like(module))
 
     def _is_imported(self, proposal: Proposal) -> bool:
-        return any(_gives(proposal.listed, module) for module in self._code.imported)
+        for name in _names_of(proposal.listed):
+            if any(import_names.may_give(name, module) for module in self._code.imported.like(name)):
+                return True
+        return False
 
     @functools.cached_property
     def _code(self) -> Survey:
@@ -261,11 +264,22 @@ def _first_of_each(imports: Sequence[Import]) -> dict[str, Import]:
     return first
 
 
-def _gives(listed: Listed, module: str) -> bool:
-    if listed.path and module in _modules_in(listed.path):
-        return True
-    subdirectory = listed.source.partition("#subdirectory=")[2]
-    return any(import_names.may_give(name, module) for name in (name_of(listed), Path(subdirectory).name))
+def _by_module(proposed: list[Proposal], modules: import_names.Names) -> dict[str, list[Proposal]]:
+    """Return the proposals that could give each of the modules."""
+    matching: dict[str, list[Proposal]] = {}
+    for proposal in proposed:
+        for name in _names_of(proposal.listed):
+            for module in modules.like(name):
+                if import_names.may_give(name, module):
+                    matching.setdefault(module, []).append(proposal)
+    return matching
+
+
+def _names_of(listed: Listed) -> list[str]:
+    """Return the names that may tell what the package is imported as."""
+    if listed.path:
+        return [name_of(listed), *_modules_in(listed.path)]
+    return [name_of(listed), Path(listed.source.partition("#subdirectory=")[2]).name]
 
 
 @functools.cache
