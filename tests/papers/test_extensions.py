@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from types import SimpleNamespace
 
 import pytest
@@ -15,8 +16,8 @@ from orchestrator.planning import refusals
 from orchestrator.projects.extensions import Extensions
 from orchestrator.projects.listing import Listed
 from orchestrator.sources import metadata
-from tests.beds.researcher import NO_GPU, site_packages
-from tests.papers.lookalikes import write
+from tests.beds.researcher import NO_GPU, contents, site_packages
+from tests.papers.lookalikes import below, write
 
 CYTHON = "from distutils.core import setup\nfrom Cython.Build import cythonize\n"
 CYTHON += "setup(name='align', ext_modules=cythonize('fast.pyx'))\n"
@@ -185,6 +186,33 @@ def test_only_a_failure_that_a_job_would_repeat_stops_the_plan(given, level):
 )
 def test_the_advice_names_a_python_that_the_script_takes(setup, python):
     assert re.findall(r"--create \S+ --python (\S+)", failure(setup).fix) == python
+
+
+def test_a_project_starts_with_its_extensions_and_its_checkout_is_untouched(user):
+    top = "[project]\nname = 'top'\nversion = '1'\n[tool.setuptools]\npackages = ['top']\n"
+    files = {
+        "pyproject.toml": top,
+        "top/__init__.py": "",
+        # It has no name, and its library belongs in the package above.
+        "setup_nms.py": script("top.nms").replace("name='top', ", ""),
+        "top.c": c_module("nms"),
+        # Built in place, its library would be align/align/fast.so.
+        **below("align", {"setup.py": CYTHON, "fast.pyx": "def one(): return 1\n"}),
+        "align/__init__.py": "from .align.fast import one\n",
+        **below("eval/flow", {"setup.py": script("flow"), "flow.c": c_module("flow"), "unused.cu": ""}),
+        "train.py": "import align\nfrom top import nms\nprint('started', align.one())\n",
+    }
+    project = write(user.folder / "paper", files)
+    before = contents(project), contents(user.env)
+
+    said = user.run("setup", *NO_GPU, cwd=project).stdout
+
+    assert user.shell(user.env / "bin/python", "-B", "train.py", cwd=project).stdout == "started 1\n"
+    assert contents(project) == before[0]
+    assert shlex.split(re.search("is not built. To add it: (.*)", said)[1])[2] == str(project / "eval/flow")
+    assert not list(site_packages(user.env).glob("flow*"))
+    user.run("rollback")
+    assert (contents(project), contents(user.env)) == before
 
 
 def test_builds_that_would_fail_are_not_queued(user):
