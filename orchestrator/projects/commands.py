@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from orchestrator.projects import texts
-from orchestrator.projects.listing import shown
+from orchestrator.projects.listing import is_package, shown
 from orchestrator.text import has_control_characters
 
 _SEPARATORS = ("&&", "||", ";", "|", "&")
@@ -307,8 +307,10 @@ def own_names(project: Path) -> list[str]:
         if line.text.startswith("url = "):
             own.append(repository_name(line.text).lower())
             break
-    for line in texts.lines_of(project / "README.md"):
-        if line.text.startswith("# "):
-            own.append(line.text[2:].partition(":")[0].strip().lower().replace(" ", "-"))
-            break
+    readme = "\n".join(line.text for line in texts.lines_of(project / "README.md")).lower()
+    first_clone = re.search(r"git clone [^/\n]*(/\S+)", readme)
+    if first_clone and is_package(project) and len(own) == 1 and f"/{own[0]}" not in readme:
+        own.append(repository_name(first_clone[1]))
+    if title := re.search(r"(?m)^# ([^:\n]*)", readme):
+        own.append(title[1].strip().replace(" ", "-"))
     return own

@@ -153,6 +153,11 @@ def test_a_repository_is_taken_for_an_import_that_nothing_else_explains():
     assert list(added(gather(files))) == [f"git+{HOST}lab/gradual"]
 
 
+def test_a_renamed_copy_of_a_project_does_not_install_the_original():
+    text = readme(f"git clone --depth 1 {HOST}lab/original.git", "cd original", "pip install .")
+    assert not added(gather({"README.md": text, "setup.py": PURE.format("x"), "train.py": "import unknown"}))
+
+
 def test_the_readme_gives_the_projects_extras_and_the_address_of_a_bare_name():
     text = readme('pip install -e ".[train,dev]"', f"pip install git+{HOST}lab/timm", "pip install six==1")
     files = {"README.md": text, "setup.py": PURE.format("toy"), "requirements.txt": "timm\nsix==2"}

@@ -161,8 +161,9 @@ causes:
   not-in-install-file:
     own: true
     summary: >-
-      `setup` runs no script or task of a project, and adds no conda packages to an existing env.
-    fix: Name what a script installs with `--with WHAT`. Install conda packages yourself, or use `--create`.
+      `setup` runs no script or task of a project, guesses no package's name, uses no index that only a README names,
+      and adds no conda packages to an existing env.
+    fix: Add what is left out with `--with WHAT`. Install conda packages yourself, or use `--create`.
 
   dependency-missing:
     own: true
