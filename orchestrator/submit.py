@@ -14,7 +14,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Callable
+from typing import TYPE_CHECKING, Callable
 
 from orchestrator.bundles.opening import Bundle, open_project_bundle
 from orchestrator.config.request import Request
@@ -44,6 +44,9 @@ from orchestrator.runs.submitting import launch
 from orchestrator.schedulers.choice import scheduler_named
 from orchestrator.sources.target import with_absolute_paths
 from orchestrator.toolchains.envs import NewEnv, create_env
+
+if TYPE_CHECKING:
+    from orchestrator.projects.new_env import Wishes
 
 
 @dataclass(frozen=True)
@@ -112,12 +115,15 @@ def _read_install_files(
         return request, Listing(), None
     from orchestrator.projects.dates import with_project_date
     from orchestrator.projects.gathering import Gathering  # pip's parser is slow to import.
+    from orchestrator.projects.indexes import rule_out_namesakes
 
     site, bundle = probes.site(request.site)[0], None
     if request.source:
         bundle = open_project_bundle(Path(request.source), probes.home_at(site).snapshots)
     listing = Gathering(request, site.network, may_download, probes.say, Listing()).gather()
     request = with_project_date(request, listing, site.network)
+    if bundle is None:
+        rule_out_namesakes(listing, probes.env(request.env), site.network)
     options = bundle.pip_options(listing.pip_options) if bundle else tuple(listing.pip_options)
     return request.model_copy(update={"pip_options": options, "source": None}), listing, bundle
 
@@ -152,9 +158,10 @@ def _store_wheels_built_here(plan: Plan) -> None:
 
 
 def plan_new_env(
-    probes: Probes, request: Request, name: str, torch: str | None, may_download: bool
+    probes: Probes, request: Request, wishes: Wishes, may_download: bool
 ) -> tuple[NewEnv, list[Finding]]:
     """Return the env to make for the request's project. Its packages can be planned only once it is there."""
+    from orchestrator.projects.dates import with_project_date
     from orchestrator.projects.gathering import Gathering
     from orchestrator.projects.new_env import choose_env
 
@@ -165,8 +172,9 @@ def plan_new_env(
     if listing.lock:
         from orchestrator.locks.new_env import env_for_lock
 
-        return env_for_lock(name, torch, probes.home_at(site), site.network, request, listing, gpus)
-    return choose_env(name, torch, listing, Path(str(request.project)), gpus, site.network)
+        return env_for_lock(wishes, probes.home_at(site), site.network, request, listing, gpus)
+    day = with_project_date(request, listing, site.network).day
+    return choose_env(wishes, listing, Path(str(request.project)), gpus, site.network, day)
 
 
 def make_env(probes: Probes, request: Request, new: NewEnv) -> tuple[Request, Callable[[], bool]]:

@@ -9,11 +9,12 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.output import Output, warn
-from orchestrator.errors import InputError
+from orchestrator.errors import HpcbuildError, InputError
 
 if TYPE_CHECKING:
     from orchestrator.config.request import Request
     from orchestrator.probe.probes import Probes
+    from orchestrator.projects.new_env import Wishes
 
 
 @options.with_request_options
@@ -25,6 +26,10 @@ def setup(
     ] = None,
     torch: Annotated[
         Optional[str], typer.Option(metavar="VERSION", help="The new env's torch, in place of the project's.")
+    ] = None,
+    python: Annotated[
+        Optional[str],
+        typer.Option(metavar="VERSION", help="The new env's Python, in place of the project's."),
     ] = None,
     entries: options.EntryOption = None,
     no_start_check: options.NoStartCheckOption = False,
@@ -43,10 +48,10 @@ def setup(
     dry_run = dry_run or scripts
     given.update(entries=entries, no_start_check=no_start_check)
     request = request_from({**given, "what": more, "project": folder})
-    if torch is not None and create is None:
-        raise InputError(
-            "--torch is for a new env: hpcbuild never changes an env's torch", fix="Add --create ENV."
-        )
+    for name, version in (("torch", torch), ("Python", python)):
+        if version is not None and create is None:
+            message = f"--{name.lower()} is for a new env: hpcbuild never changes an env's {name}"
+            raise InputError(message, fix="Add --create ENV.")
     if create is not None and (request.env or not create):
         raise InputError(
             "--create needs the new env's name, and no --env", fix="Write it like --create paper."
@@ -55,7 +60,10 @@ def setup(
         request = request.model_copy(update={"requirements": ask_which_file(Path(str(request.project)))})
     output, probes = Output(as_json), Probes(Home.from_environment(), warn)
     if create:
-        raise typer.Exit(_into_new_env(output, probes, request, create, torch, dry_run, detach))
+        from orchestrator.projects.new_env import Wishes
+
+        wishes = Wishes(create, torch, python)
+        raise typer.Exit(_into_new_env(output, probes, request, wishes, dry_run, detach))
     if not (request.env or active_env()):
         own = (os.path.join(folder, name) for name in (".venv", ".pixi/envs/default"))
         env = next((path for path in own if os.path.exists(f"{path}/bin/python")), None)
@@ -91,8 +99,7 @@ def _into_new_env(
     output: Output,
     probes: "Probes",
     request: "Request",
-    name: str,
-    torch: Optional[str],
+    wishes: "Wishes",
     dry_run: bool,
     detach: bool,
 ) -> int:
@@ -102,7 +109,7 @@ def _into_new_env(
     from orchestrator.submit import make_env, plan_new_env
 
     with showing_progress("choosing the new env's Python and torch"):
-        new, findings = plan_new_env(probes, request, name, torch, may_download=not dry_run)
+        new, findings = plan_new_env(probes, request, wishes, may_download=not dry_run)
     kind = "a venv" if new.interpreter else "a conda env"
     output.field("create", f"{new.prefix}: {', '.join([f'{kind} with Python {new.python}', *new.torch])}")
     if others := new.conda_specs[2:]:
@@ -127,8 +134,10 @@ def _into_new_env(
             output.field("kept", f"{new.prefix}, since files were added to it or changed meanwhile")
 
     try:
-        run = submit.plan_and_start(output, probes, request, dry_run=False)
-    except BaseException:
+        run = submit.plan_and_start(output, probes, request, dry_run=False, new_env=new.prefix)
+    except BaseException as failure:
+        if isinstance(failure, HpcbuildError):
+            failure.fix = submit.fix_without_env(failure.fix, new.prefix)
         remove_env()
         raise
     status = submit.follow(output, probes, run, detach) if run else 0

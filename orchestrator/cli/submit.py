@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import re
+from pathlib import Path
 from typing import TYPE_CHECKING, Optional
 
 import typer
@@ -46,9 +48,19 @@ def submit(
 
 
 def plan_and_start(
-    output: Output, probes: "Probes", request: "Request", dry_run: bool, with_scripts: bool = False
+    output: Output,
+    probes: "Probes",
+    request: "Request",
+    dry_run: bool,
+    with_scripts: bool = False,
+    new_env: Optional[Path] = None,
 ) -> Optional["Run"]:
-    """Show the plan and queue its jobs. Return None if nothing is to run, and exit if the plan has an error."""
+    """Show the plan and queue its jobs. Return None if nothing is to run, and exit if the plan has an error.
+
+    `new_env` is one that is then removed.
+    """
+    from dataclasses import replace
+
     from orchestrator.cli import plans, starts
     from orchestrator.cli.progress import showing_progress
     from orchestrator.submit import prepare
@@ -58,6 +70,11 @@ def plan_and_start(
             prepared = until_started.enter_context(prepare(probes, request, may_download=not dry_run))
         if not dry_run and any(finding.cause == "no-network" for finding in prepared.errors):
             _ask_for_bundle(prepared)
+        if new_env and prepared.errors:
+            findings = []
+            for each in prepared.findings:
+                findings.append(each.model_copy(update={"fix": fix_without_env(each.fix, new_env)}))
+            prepared = replace(prepared, findings=findings)
         plans.show_summary(output, prepared, names_all=dry_run)
         plans.show_findings(output, prepared.findings, with_routine=False)
         document = {**NO_RUN, "findings": plans.findings_json(prepared.findings)}
@@ -80,6 +97,13 @@ def plan_and_start(
         run = _start(prepared)
     tell_relay(run=run.id)
     return run
+
+
+def fix_without_env(fix: str, removed: Path) -> str:
+    """Return advice that can still be followed once a new env has been removed."""
+    if not re.search(rf"{re.escape(str(removed))}(?![\w.-])", fix):
+        return fix
+    return "Change the package's line in the install file, or leave it out with --skip NAME."
 
 
 def follow(output: Output, probes: "Probes", run: "Run", detach: bool) -> int:

@@ -26,7 +26,7 @@ from orchestrator.payload.base import wheels
 from orchestrator.planning.compatibility import release, short
 from orchestrator.planning.requirements import allows_python, applicable
 from orchestrator.projects.listing import Listing
-from orchestrator.projects.new_env import PYTHONS, about_gpus_of
+from orchestrator.projects.new_env import PYTHONS, Wishes, about_gpus_of
 from orchestrator.projects.pylock import LockFile
 from orchestrator.toolchains.envs import NewEnv, free_prefix, interpreters, is_conda_name
 from orchestrator.toolchains.pip import own_pip_under, run_pip
@@ -34,8 +34,7 @@ from orchestrator.toolchains.wheel_index import WheelIndex
 
 
 def env_for_lock(
-    name: str,
-    torch: str | None,
+    wishes: Wishes,
     home: Home,
     network: Network,
     request: Request,
@@ -45,10 +44,12 @@ def env_for_lock(
     """Return the env, and what there is to say about it. Nothing is downloaded."""
     lock = listing.lock
     assert lock
-    if torch:
+    if wishes.torch:
         raise InputError(f"--torch: {lock.label} decides the torch", fix="Leave it out.")
-    prefix, local = free_prefix(name), interpreters()
-    python = _python_of(lock, list(local))
+    prefix, local = free_prefix(wishes.name), interpreters()
+    python = _python_of(lock, [short(wishes.python), *local] if wishes.python else list(local))
+    if wishes.python not in (None, python):
+        raise InputError(f"--python: {lock.label} is for Python {python}", fix="Leave it out.")
     versions = [str(each.version or "") for each in lock.standard.packages if each.name == "torch"]
     requirements = tuple(f"torch=={version}" for version in versions[:1])
     findings = _about_torch(lock, bool(versions), gpus)
@@ -58,7 +59,7 @@ def env_for_lock(
         )
         channels = tuple(dict.fromkeys(each.channel for each in lock.own.conda if each.url))
         new = NewEnv(prefix, python, None, tuple(specs), channels)
-    elif python in local and not is_conda_name(name):
+    elif python in local and not is_conda_name(wishes.name):
         new = NewEnv(prefix, python, local[python])
     else:
         new = NewEnv(prefix, python, None, (f"python={python}", "pip"), ("conda-forge",))

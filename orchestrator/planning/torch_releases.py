@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from orchestrator.model.facts import Gpu
 from orchestrator.planning.compatibility import driver_runs, release, short
 
 _TORCH = COMPATIBILITY["torch"]
+# From this release on, torchaudio runs on every later torch, and its metadata names none.
+_STABLE_TORCHAUDIO = 11
 
 
 class TorchRelease(NamedTuple):
@@ -63,6 +66,44 @@ def is_newer_than_known(version: str) -> bool:
     return release(version) > max(map(release, _TORCH["releases"]))
 
 
+def is_older_than_known(version: str) -> bool:
+    return release(version)[:2] < min(map(release, _TORCH["releases"]))[:2]
+
+
+def released(version: str) -> datetime.date | None:
+    """Return the day on which this release's series came out."""
+    for last, series in _TORCH["releases"].items():
+        if short(last) == short(version):
+            return series["since"]  # type: ignore[no-any-return]
+    return None
+
+
+def newest_on(day: datetime.date) -> str:
+    """Return the newest series of that day, like 2.1, as far as the table goes."""
+    out = [last for last, series in _TORCH["releases"].items() if series["since"] <= day]
+    return short(out[-1] if out else next(iter(_TORCH["releases"])))
+
+
+def distance(version: str, other: str) -> int:
+    """Return how many series apart two releases are."""
+    series = [release(last)[:2] for last in _TORCH["releases"]]
+    first, second = (sum(each < release(one)[:2] for each in series) for one in (version, other))
+    return abs(first - second)
+
+
+def series_of_followers(version: str) -> dict[str, str]:
+    """Return the limits within which torchvision and torchaudio suit this torch."""
+    major, minor = (*release(version), 0)[:2]
+    if major == 1:
+        return {"torchvision": f"==0.{minor + 1}.*", "torchaudio": f"==0.{minor}.*"}
+    if major != 2:
+        return {}
+    audio = f">=2.{_STABLE_TORCHAUDIO},<2.{minor + 1}"
+    if minor <= _STABLE_TORCHAUDIO:
+        audio = f"==2.{minor}.*"
+    return {"torchvision": f"==0.{minor + 15}.*", "torchaudio": audio}
+
+
 def assumed_build(cpu: str, version: str, cuda: str | None) -> TorchRelease | None:
     """Return what to expect of a release that the table lacks: the newest known build with its CUDA.
 
@@ -79,12 +120,8 @@ def assumed_build(cpu: str, version: str, cuda: str | None) -> TorchRelease | No
 
 def nearest(cpu: str, version: str, gpus: Sequence[Gpu]) -> TorchRelease | None:
     """Return the build closest to `version` that runs on all of `gpus`."""
-    series = [release(last)[:2] for last in _TORCH["releases"]]
-    position = sum(each < release(version)[:2] for each in series)
     usable = [build for build in builds(cpu) if build.count_usable(gpus) == len(gpus)]
-    return min(
-        usable, key=lambda build: abs(series.index(release(build.version)[:2]) - position), default=None
-    )
+    return min(usable, key=lambda build: distance(build.version, version), default=None)
 
 
 def index_for(cpu: str, gpus: Sequence[Gpu], cuda_major: int = 12) -> str | None:

@@ -1,4 +1,4 @@
-"""conda's environment files."""
+"""conda's environment files, and the lists that `conda list` writes."""
 
 from __future__ import annotations
 
@@ -12,11 +12,16 @@ from orchestrator.config.document import read_document
 from orchestrator.errors import InputError
 from orchestrator.model.findings import warning
 from orchestrator.projects.listing import CondaSpec, Listed, Listing, shown
-from orchestrator.projects.requirements import RequirementsReader, logical_lines
+from orchestrator.projects.requirements import RequirementsReader, logical_lines, parse_requirement, read_text
 from orchestrator.text import did_you_mean, has_control_characters
 
 _SPEC = re.compile(r"(?:\S+::)?(\w[\w.+-]*)(?![\w.+-])\s*((?:[\d=<>!~*\[].*)?)", re.ASCII)
 _CLAUSE = re.compile(r"(==|>=|<=|!=|~=|[=<>]?)(\d[\w.!+]*?)(\.?\*)?")
+_KEYS = ("name", "prefix", "channels", "dependencies", "variables")
+_LIST = re.compile(
+    r"(?m)^(@EXPLICIT|# packages in environment at |# \$ conda create |[\w.-]+=[\w.!+]+=\w+\s*$)"
+)
+_PACKAGE_URL = re.compile(r"(\S+)/[\w-]+/([\w.+-]+)-([^-/]+)-([^-/]+)\.(?:conda|tar\.bz2)(?:#\S*)?")
 
 
 def read_environment(file: Path, listing: Listing, reader: RequirementsReader) -> None:
@@ -50,10 +55,41 @@ def read_environment(file: Path, listing: Listing, reader: RequirementsReader) -
         elif item is not None:
             fix = "Write it like `- numpy=1.24`. Only `- pip:` has a list below it."
             raise InputError(f"{document.place(path)}: expected a conda package", fix=fix)
+    for key in values:
+        if key not in _KEYS:
+            found = f"{document.place((key,))}: '{key}' is not read, and has no effect"
+            listing.findings.append(warning("not-in-install-file", found))
     if values.get("variables"):
         found = f"{document.place(('variables',))}: these variables are not set"
         fix = "Give those that a build needs with --set NAME=VALUE."
         listing.findings.append(warning("not-in-install-file", found, fix=fix))
+
+
+def is_conda_list(file: Path) -> bool:
+    return bool(_LIST.search(read_text(file)))
+
+
+def read_list(file: Path, listing: Listing) -> None:
+    """Read what `conda list` writes: its table, or with --export or --explicit its lines."""
+    listing.files.append(file)
+    text = read_text(file)
+    is_table = "# packages in environment at " in text
+    for number, line in logical_lines(text, shown(file)):
+        place, fields = f"{shown(file)}:{number}", line.split("=")
+        if line == "@EXPLICIT":
+            continue
+        if url := _PACKAGE_URL.fullmatch(line):
+            channel, *fields = url.groups()
+            if channel not in listing.channels:
+                listing.channels.append(channel)
+        elif is_table:
+            fields = line.split()[:3]
+        if len(fields) != 3 or not all(fields):
+            add_spec(listing, line, place)
+        elif fields[2] in ("pypi_0", "<pip>", "dev_0"):
+            listing.add(parse_requirement(f"{fields[0]}=={fields[1]}", place, []))
+        else:
+            add_spec(listing, "=".join(fields), place)
 
 
 def add_spec(listing: Listing, text: str, place: str) -> None:
@@ -71,8 +107,12 @@ def add_spec(listing: Listing, text: str, place: str) -> None:
 
 def _as_specifier(version: str) -> str:
     """Translate the version of a spec, in which =1.2 means 1.2.* and a build string may follow."""
-    version = re.sub(r"(?<=[=<>,])\s+|\s+(?=,)", "", version)
-    version = re.split(r"\s|(?<=[\w*])=", version)[0]
+    if bracket := re.search(r"""\[.*\bversion *= *(?:'([^']*)'|"([^"]*)"|([^,\]]*))""", version):
+        version = "".join(filter(None, bracket.groups()))
+    version = re.sub(r"(?<=[=<>,|])\s+|\s+(?=[,|])", "", version)
+    version = re.split(r"[\s\[]|(?<=[\w*])=", version)[0]
+    # pip has no "or". Any of the alternatives will do, and the last is the newest.
+    version = version.rpartition("|")[2]
     clauses = []
     for text in version.split(","):
         clause = _CLAUSE.fullmatch(text)

@@ -75,8 +75,9 @@ def for_any_env(listing: Listing, python: str) -> list[Listed]:
 
 def _as_release(spec: CondaSpec) -> Listed:
     name = names.on_index(spec.name) or ""
-    # opencv's releases on the index are numbered otherwise.
-    return Listed(spec.place, name, "" if "opencv" in name else spec.specifier)
+    # On the index, the releases of these are numbered otherwise.
+    is_renumbered = "opencv" in name or name in ("torchvision", "torchaudio")
+    return Listed(spec.place, name, "" if is_renumbered else spec.specifier)
 
 
 def constraints(listing: Listing, env: EnvFacts) -> list[Listed]:

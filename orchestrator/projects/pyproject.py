@@ -1,10 +1,10 @@
-"""pyproject.toml with uv's tables, and pixi.toml."""
+"""TOML install files, and the tables of pyproject.toml that all tools read alike."""
 
 from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,12 +12,10 @@ from typing import Any, TypeVar
 from packaging.utils import canonicalize_name
 
 from orchestrator.errors import InputError
-from orchestrator.model.findings import mended
-from orchestrator.projects.conda import add_spec
+from orchestrator.model.findings import warning
 from orchestrator.projects.listing import Listed, Listing, shown
 from orchestrator.projects.requirements import parse_requirement, read_text
-from orchestrator.sources.metadata import distribution_in
-from orchestrator.text import did_you_mean
+from orchestrator.sources.target import absolute
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -72,9 +70,24 @@ class TomlFile:
     def requirement(self, text: str) -> Listed:
         return parse_requirement(text, self.place(text), [self.file.parent])
 
+    def address(self, text: str) -> str:
+        """Return the URL of an index, which may be written as a path."""
+        if "://" in text:
+            return text
+        return Path(absolute(text, self.file.parent)).as_uri()
+
+    def name_unread(self, listing: Listing, keys: Iterable[str], known: Collection[str]) -> None:
+        """Say which of a table's keys hpcbuild does not read."""
+        for key in keys:
+            if key not in known:
+                found = f"{self.place(key, is_key=True)}: '{key}' is not read, and has no effect"
+                listing.findings.append(warning("not-in-install-file", found))
+
     @property
     def is_package(self) -> bool:
         """Whether the file's folder is meant to be installed, and not only its dependencies."""
+        if self.get(dict, "tool", "poetry").get("package-mode") is False:
+            return False
         return bool(self.get(dict, "tool", "uv").get("package", "build-system" in self.values))
 
 
@@ -88,223 +101,94 @@ def _advice(line: str) -> str:
     return "Correct the TOML there."
 
 
-def read_toml(file: Path, listing: Listing, extras: Collection[str]) -> None:
-    toml = TomlFile(file)
-    listing.files.append(file)
-    if file.name == "pixi.toml":
-        _read_pixi(toml, toml.values, listing)
-        return
-    if not toml.values.keys() & {"project", "dependency-groups"}:
-        fix = f"To install the package in its folder: hpcbuild submit {shown(file.parent)}/"
-        raise InputError(f"{shown(file)}:1: there is no [project] table to read requirements from", fix=fix)
-    _Project(toml, listing).read(extras)
-    _read_pixi(toml, toml.get(dict, "tool", "pixi"), listing)
+class ProjectTables:
+    """[project] and [dependency-groups]."""
 
-
-class _Project:
-    def __init__(self, toml: TomlFile, listing: Listing) -> None:
+    def __init__(self, toml: TomlFile) -> None:
         self._toml = toml
-        self._listing = listing
-        self._uv = toml.get(dict, "tool", "uv")
-        self._name = canonicalize_name(toml.get(str, "project", "name"))
-        self._chosen: set[str] = set()
+        self.name = canonicalize_name(toml.get(str, "project", "name"))
+        self.extras = self._by_name("project", "optional-dependencies")
+        self.groups = self._by_name("dependency-groups")
+        self.chosen: set[str] = set()
+        """The extras and groups whose requirements were asked for so far."""
+        self._expansions: set[tuple[str, str]] = set()
 
-    def read(self, extras: Collection[str]) -> None:
-        toml, listing = self._toml, self._listing
+    def _by_name(self, *keys: str) -> dict[str, list[Any]]:
+        lists: dict[str, list[Any]] = {}
+        for name in self._toml.get(dict, *keys):
+            lists[canonicalize_name(name)] = self._toml.get(list, *keys, name)
+        return lists
+
+    def describe(self, listing: Listing) -> None:
+        """Note the project's Python, and which extras and groups it offers."""
+        toml = self._toml
+        listing.extras.update(self.extras, self.groups)
         if python := toml.get(str, "project", "requires-python"):
-            listing.python = toml.requirement(f"python{python}")
-            listing.python = replace(listing.python, place=toml.place("requires-python", is_key=True))
-        if "dependencies" in toml.items(str, "project", "dynamic"):
-            listing.add(Listed(toml.place("dynamic", is_key=True), self._name, source=str(toml.file.parent)))
-        offered = {
-            **toml.get(dict, "dependency-groups"),
-            **toml.get(dict, "project", "optional-dependencies"),
-        }
-        listing.extras |= set(offered)
-        required = list(self._expanded(toml.items(str, "project", "dependencies")))
-        for extra in [*(name for name in extras if name in offered), *self._extras_that_compile(extras)]:
-            required += self._of_extra(extra)
-        overrides = [toml.requirement(text) for text in self._uv_items("override-dependencies")]
-        overridden = {each.name for each in overrides} & {each.name for each in required}
-        kept = [each for each in required if each.name not in overridden]
-        for listed in [*kept, *(each for each in overrides if each.name in overridden)]:
-            for each in self._from_its_sources(self._with_settings(listed)):
-                listing.add(each)
-        for text in self._uv_items("constraint-dependencies"):
-            listing.add(toml.requirement(text), is_constraint=True)
-        self._read_indexes()
+            place = toml.place("requires-python", is_key=True)
+            listing.python = replace(toml.requirement(f"python{python}"), place=place)
 
-    def _uv_items(self, key: str) -> list[str]:
-        return self._toml.items(str, key, below=self._uv)
+    def requirements(self, optional: Iterable[str]) -> list[Listed]:
+        """Return the dependencies, with those of these extras and groups."""
+        required = self._expanded(self._toml.items(str, "project", "dependencies"), "")
+        for name in optional:
+            required += self._of_optional(canonicalize_name(name), "")
+        return required
 
-    def _expanded(self, texts: list[str]) -> Iterator[Listed]:
-        for listed in map(self._toml.requirement, texts):
-            if listed.name != self._name:
-                yield listed
-            else:  # An extra may be made of the project's other extras.
-                for extra in listed.extras:
-                    yield from self._of_extra(extra)
-
-    def _of_extra(self, extra: str) -> Iterator[Listed]:
-        if extra in self._chosen:
-            return
-        self._chosen.add(extra)
+    def by_backend(self) -> list[Listed]:
+        """Return the project itself if only its build backend knows its dependencies."""
         toml = self._toml
-        yield from self._expanded(toml.items(str, "project", "optional-dependencies", extra))
-        for item in toml.get(list, "dependency-groups", extra):
+        if "dependencies" not in toml.items(str, "project", "dynamic"):
+            return []
+        return [Listed(toml.place("dynamic", is_key=True), self.name, source=str(toml.file.parent))]
+
+    def _of_optional(self, name: str, marker: str) -> list[Listed]:
+        """`marker` says where it is asked for."""
+        if (name, marker) in self._expansions:
+            return []
+        self._expansions.add((name, marker))
+        self.chosen.add(name)
+        return self._expanded([*self.extras.get(name, ()), *self.groups.get(name, ())], marker)
+
+    def _expanded(self, items: Iterable[Any], marker: str) -> list[Listed]:
+        required = []
+        for item in items:
             if isinstance(item, dict):
-                yield from self._of_extra(toml.get(str, "include-group", below=item))
-            else:
-                yield from self._expanded([str(item)])
-
-    def _extras_that_compile(self, asked: Collection[str]) -> list[str]:
-        """Return the extras that exist because uv must install torch before it builds their packages."""
-        toml = self._toml
-        compiled = set(map(canonicalize_name, self._uv_items("no-build-isolation-package")))
-        alternatives = self._conflicting_extras()
-        found = []
-        for extra in toml.get(dict, "project", "optional-dependencies"):
-            texts = toml.items(str, "project", "optional-dependencies", extra)
-            names = compiled & {toml.requirement(text).name for text in texts}
-            if names and not asked and extra not in alternatives:
-                found.append(extra)
-                said = (
-                    f"{toml.place(extra, is_key=True)}: the extra '{extra}' holds {', '.join(sorted(names))}"
-                )
-                fix = "It is installed too; --extra chooses others."
-                self._listing.findings.append(mended("not-in-install-file", said, "", fix))
-        return found
-
-    def _conflicting_extras(self) -> set[str]:
-        """Return the extras of which uv allows only one of a set."""
-        extras: set[str] = set()
-        for choices in self._toml.items(list, "conflicts", below=self._uv):
-            extras.update(str(each.get("extra")) for each in choices if isinstance(each, dict))
-        return extras
-
-    def _of_package(self, key: str, name: str) -> Any:
-        table = self._toml.get(dict, key, below=self._uv)
-        return next((value for each, value in table.items() if canonicalize_name(each) == name), {})
-
-    def _with_settings(self, listed: Listed) -> Listed:
-        tables = [
-            self._of_package(key, listed.name) for key in ("extra-build-variables", "config-settings-package")
-        ]
-        if not all(isinstance(table, dict) for table in tables):
-            raise self._toml.mistake(listed.name, f"the build settings of {listed.name} must be a table")
-        variables, settings = tables
-        return replace(
-            listed,
-            variables={name: str(value) for name, value in variables.items()},
-            config_settings={
-                key: tuple(map(str, value if isinstance(value, list) else [value]))
-                for key, value in settings.items()
-            },
-        )
-
-    def _from_its_sources(self, listed: Listed) -> list[Listed]:
-        """Return the requirement with its source. Sources for different machines give one each."""
-        toml, given = self._toml, self._of_package("sources", listed.name)
-        found, elsewhere = [], []
-        for source in given if isinstance(given, list) else [given] if given else []:
-            if not isinstance(source, dict):
-                raise toml.mistake(listed.name, f"the source of {listed.name} must be a table")
-            if not {toml.get(str, key, below=source) for key in ("extra", "group")} <= {"", *self._chosen}:
+                group = self._toml.get(str, "include-group", below=item)
+                required += self._of_optional(canonicalize_name(group), marker)
                 continue
-            if index := toml.get(str, "index", below=source):
-                self._use_index(listed.name, index)
+            listed = with_marker(self._toml.requirement(str(item)), marker)
+            if listed.name != self.name:
+                required.append(listed)
                 continue
-            if source.get("workspace"):
-                source = {"editable": True, **source, "path": str(self._member(listed.name))}
-            marker = toml.get(str, "marker", below=source)
-            both = " and ".join(f"({each})" for each in (listed.marker, marker) if each)
-            found.append(replace(_with_source(toml, listed, source), marker=both))
-            elsewhere.append(marker)
-        # Where no source's marker holds, it comes from the index. Where one does, that source wins.
-        return [*found, listed] if all(elsewhere) else found
-
-    def _member(self, name: str) -> Path:
-        toml = self._toml
-        for pattern in toml.items(str, "workspace", "members", below=self._uv):
-            folders = toml.file.parent.glob(pattern) if pattern.strip(".") and pattern[0] != "/" else []
-            for folder in sorted(folders):
-                if distribution_in(folder) == name:
-                    return folder
-        raise toml.mistake(
-            name, f"no member of the workspace is {name}", "List its folder in [tool.uv.workspace]."
-        )
-
-    def _indexes(self) -> list[dict[str, Any]]:
-        return self._toml.items(dict, "index", below=self._uv)
-
-    def _use_index(self, package: str, name: str) -> None:
-        """pip has no index for one package alone, so it gets that package's page of the index."""
-        toml = self._toml
-        urls = {
-            toml.get(str, "name", below=each): toml.get(str, "url", below=each) for each in self._indexes()
-        }
-        if name not in urls:
-            raise toml.mistake(package, f"there is no index '{name}'", did_you_mean(name, urls))
-        self._listing.pip_options.append(f"--find-links={urls[name].rstrip('/')}/{package}/")
-
-    def _read_indexes(self) -> None:
-        toml = self._toml
-        options = [("index-url", toml.get(str, "index-url", below=self._uv))]
-        options += [(key, url) for key in ("extra-index-url", "find-links") for url in self._uv_items(key)]
-        for index in self._indexes():
-            kind = "index-url" if index.get("default") else "extra-index-url"
-            if not index.get("explicit"):
-                kind = "find-links" if index.get("format") == "flat" else kind
-                options.append((kind, toml.get(str, "url", below=index)))
-        for key, url in options:
-            if url:
-                address = url if "://" in url else (toml.file.parent / url).as_uri()
-                self._listing.pip_options.append(f"--{key}={address}")
+            for extra in listed.extras:  # An extra may be made of the project's other extras.
+                required += self._of_optional(canonicalize_name(extra), listed.marker)
+        return required
 
 
-def _with_source(toml: TomlFile, listed: Listed, table: dict[str, Any]) -> Listed:
-    """Return `listed` with the git, url or path of a table, which uv and pixi write alike."""
+def with_marker(listed: Listed, marker: str) -> Listed:
+    """Return the requirement for where `marker` holds too."""
+    if listed.marker and marker:
+        if listed.marker == marker or f"({listed.marker})" in marker:
+            return replace(listed, marker=marker)
+        return replace(listed, marker=f"({listed.marker}) and ({marker})")
+    return replace(listed, marker=listed.marker or marker)
+
+
+def with_source(toml: TomlFile, listed: Listed, table: dict[str, Any], place: str = "") -> Listed:
+    """Return `listed` with the git, url or path of a table, which uv, Poetry and pixi write alike."""
     git, url, path, subdirectory, *refs = (
         toml.get(str, key, below=table)
         for key in ("git", "url", "path", "subdirectory", "rev", "tag", "branch")
     )
     address = url or (path if path.startswith(("/", "~")) else f"./{path}")
     if git:
+        git = re.sub(r"^([\w.-]+@[\w.-]+):(?!//)", r"ssh://\1/", git)  # As in git@host:lab/repo.git.
         address = "@".join(filter(None, [f"git+{git.removeprefix('git+')}", next(filter(None, refs), "")]))
     elif not (url or path):
         raise toml.mistake(listed.name, f"the source of {listed.name} has no git, url, path or index")
-    place = toml.place(git or url or path)
+    place = place or toml.place(git or url or path)
     if subdirectory:
         address += f"#subdirectory={subdirectory}"
     source = parse_requirement(address, place, [toml.file.parent])
     is_editable = bool(path) and toml.get(bool, "editable", below=table)
     return replace(listed, place=place, source=source.source, specifier="", editable=is_editable)
-
-
-def _read_pixi(toml: TomlFile, tables: dict[str, Any], listing: Listing) -> None:
-    """Read pixi's default environment, for Linux."""
-    for heading in ("workspace", "project"):
-        for channel in toml.get(list, heading, "channels", below=tables):
-            listing.channels.append(str(channel.get("channel") if isinstance(channel, dict) else channel))
-    for table in (tables, toml.get(dict, "target", "linux-64", below=tables)):
-        for name, value in toml.get(dict, "dependencies", below=table).items():
-            details = value if isinstance(value, dict) else {"version": str(value)}
-            channel, version, build = (
-                toml.get(str, key, below=details) for key in ("channel", "version", "build")
-            )
-            spec = f"{name} {version or '*'} {build}".strip()
-            add_spec(listing, f"{channel}::{spec}" if channel else spec, toml.place(name, is_key=True))
-        for name, value in toml.get(dict, "pypi-dependencies", below=table).items():
-            details = value if isinstance(value, dict) else {"version": str(value)}
-            version = toml.get(str, "version", below=details)
-            specifier = "" if version == "*" else version
-            extras = ",".join(toml.items(str, "extras", below=details))
-            listed = parse_requirement(f"{name}[{extras}]{specifier}", toml.place(name, is_key=True), [])
-            if details.keys() & {"git", "url", "path"}:
-                listed = _with_source(toml, listed, details)
-            listing.add(listed)
-        for name, task in toml.get(dict, "tasks", below=table).items():
-            command = task.get("cmd", "") if isinstance(task, dict) else task
-            text = " ".join(map(str, command)) if isinstance(command, list) else str(command)
-            if re.search(r"\bpip3? install\b", text):
-                listing.commands.append((toml.place(name, is_key=True), text))

@@ -19,7 +19,8 @@ from packaging.utils import canonicalize_name
 from pip._internal.req import req_file
 
 from orchestrator.errors import InputError
-from orchestrator.model.findings import mended
+from orchestrator.model.findings import warning
+from orchestrator.projects import dumps
 from orchestrator.projects.listing import Listed, Listing, is_package, shown
 from orchestrator.secrecy import note_variables_in
 from orchestrator.sources.target import absolute, names_a_file, split_extras
@@ -29,6 +30,10 @@ _LARGEST_FILE = 4 << 20
 _LONGEST_LINE = 100_000
 _MOST_NESTED = 20
 _MANY_BLANKS = re.compile(r"\s{100,}")
+_OPTIONS_READ = """
+    --requirement --constraint --editable --index-url --pypi-url --extra-index-url --no-index --find-links
+    --trusted-host --pre --prefer-binary --no-binary --only-binary --require-hashes --hash --config-settings
+""".split()
 _VERSION_CONTROL = re.compile(r"(hg|svn|bzr)\+")
 
 
@@ -102,6 +107,8 @@ def _is_path(text: str) -> bool:
 
 
 def _advice(text: str) -> str:
+    if variable := re.search(r"\$\{(\w+)\}", text):
+        return f"Set the variable {variable[1]}."
     if re.match(r"[\w.-]+=\d", text):
         return "pip needs == before a version. A list from conda belongs in an environment.yml."
     if re.search(r"\b(pip3?|conda) install\b", text):
@@ -154,6 +161,7 @@ class RequirementsReader:
         self._provide = provide
         self._open: list[Path] = []
         self._done: set[tuple[Path, bool]] = set()
+        self._hashes_required_at = ""
 
     def read_file(self, file: Path, named_at: str = "", is_constraint: bool = False) -> None:
         real = Path(os.path.realpath(file))
@@ -184,6 +192,10 @@ class RequirementsReader:
                 text, options = parse(line.replace("\t", " "))
             except Exception as error:  # Which kinds pip raises differs between its releases.
                 raise _bad_option(place, error) from None
+            for option in re.findall(r"(?:^|\s)(--[a-z-]+)", line):
+                if not any(known.startswith(option) for known in _OPTIONS_READ):
+                    found = f"{place}: {option} is not read, and has no effect"
+                    self._listing.findings.append(warning("not-in-install-file", found))
             if text or options.editables:
                 listed = parse_requirement(text or options.editables[0], place, [file.parent, *self._bases])
                 self._add(listed, options, is_constraint)
@@ -191,20 +203,12 @@ class RequirementsReader:
                 self._apply(file, place, options, is_constraint)
 
     def _add(self, listed: Listed, options: Values, is_constraint: bool) -> None:
-        if (
-            listed.name
-            and listed.path
-            and not os.path.exists(listed.path)
-            and _is_conda_leftover(listed.source)
-        ):
-            found = f"{listed.place}: {listed.name} names a folder of the machine that built it for conda"
-            self._listing.findings.append(mended("source-not-found", found, "", "It comes from the index."))
-            listed = replace(listed, source="")
+        listed = dumps.without_conda_path(listed, self._listing)
         settings = getattr(options, "config_settings", None) or {}
         listed = replace(
             listed,
             editable=bool(options.editables) and listed.path is not None,
-            hashes=tuple((options.hashes or {}).get("sha256", ())),
+            hashes=_hashes(options),
             config_settings={
                 key: (value,) if isinstance(value, str) else tuple(value) for key, value in settings.items()
             },
@@ -216,14 +220,10 @@ class RequirementsReader:
             self.read_file(_included(name, file, place), place, is_constraint)
         for name in options.constraints:
             self.read_file(_included(name, file, place), place, is_constraint=True)
-        links = [
-            link if "://" in link else Path(absolute(link, file.parent)).as_uri()
-            for link in options.find_links
-        ]
         given = {
             "index-url": [options.index_url] if options.index_url else [],
             "extra-index-url": options.extra_index_urls,
-            "find-links": links,
+            "find-links": [self._link(link, file) for link in options.find_links],
             "trusted-host": options.trusted_hosts,
             "only-binary": sorted(options.format_control.only_binary),
         }
@@ -232,6 +232,24 @@ class RequirementsReader:
             words += [f"--{name}={value}" for value in values]
         words += [word for word, is_on in (("--no-index", options.no_index), ("--pre", options.pre)) if is_on]
         self._listing.from_source |= options.format_control.no_binary
+        if options.require_hashes:
+            self._hashes_required_at = place
+
+    def _link(self, link: str, file: Path) -> str:
+        """As for pip, a path that is not beside the file starts at the project's folder."""
+        if "://" in link:
+            return link
+        choices = [absolute(link, base) for base in (file.parent, *self._bases)]
+        return Path(next(filter(os.path.exists, choices), choices[0])).as_uri()
+
+    def check_hashes(self) -> None:
+        """Refuse what pip refuses under --require-hashes."""
+        for listed in self._listing.requirements if self._hashes_required_at else []:
+            if not listed.hashes and "#sha256=" not in listed.source:
+                raise InputError(
+                    f"{listed.place}: there is no --hash, which {self._hashes_required_at} requires",
+                    fix="Add the hashes, or remove --require-hashes.",
+                )
 
 
 def _included(name: str, file: Path, place: str) -> Path:
@@ -240,9 +258,12 @@ def _included(name: str, file: Path, place: str) -> Path:
     return Path(absolute(re.sub("^file:(//)?", "", name), file.parent))
 
 
-def _is_conda_leftover(path: str) -> bool:
-    """`pip freeze` in a conda env writes lines like numpy @ file:///croot/numpy_1682520569166/work."""
-    return bool(re.search(r"_\d{10,}/work(/|$)", path))
+def _hashes(options: Values) -> tuple[str, ...]:
+    hashes = []
+    for algorithm, values in (options.hashes or {}).items():
+        prefix = "" if algorithm == "sha256" else f"{algorithm}:"
+        hashes += [prefix + value.lower() for value in values]
+    return tuple(hashes)
 
 
 def _bad_option(place: str, error: Exception) -> InputError:

@@ -10,7 +10,8 @@ from packaging.utils import canonicalize_name
 from orchestrator.errors import HpcbuildError, UnreachableError
 from orchestrator.model.findings import warning
 from orchestrator.planning.requirements import accepts, is_met
-from orchestrator.resolving import dating, env_requirements, torch_pins
+from orchestrator.planning.torch_releases import series_of_followers
+from orchestrator.resolving import dating, env_requirements
 from orchestrator.resolving.env_requirements import HeldRequirement
 from orchestrator.resolving.work import Resolution
 from orchestrator.toolchains.pip import NoWheelError, PipError
@@ -125,7 +126,7 @@ class _Question:
         constraints += [each.what for each in resolution.requirements.constraints if each.name not in own]
         if "torch" in self._env.packages:
             constraints.append(f"torch==={self._env.packages['torch']}")
-            for name, series in torch_pins.series_of_followers(self._env).items():
+            for name, series in series_of_followers(self._env.packages.get("torch", "0")).items():
                 if name not in own and name not in self._env.packages:
                     constraints.append(f"{name}{series}")
         texts = sorted(set(map(str, requirements)))

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import json
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -47,6 +49,13 @@ def unchecked_hashes(root: Root, node: Incoming) -> list[Finding]:
         return [warning("not-in-install-file", found)]
     if node.sha256 in root.hashes:
         return []
+    algorithms = {each.partition(":")[0] for each in root.hashes if ":" in each}
+    if algorithms and not os.path.exists(node.wheel):
+        found = f"{root.place}: the --hash of {node.name} is checked once its wheel is downloaded"
+        return [warning("not-in-install-file", found)]
+    for algorithm in algorithms:
+        if f"{algorithm}:{hashlib.new(algorithm, Path(node.wheel).read_bytes()).hexdigest()}" in root.hashes:
+            return []
     found = f"{root.place}: {file_name_in(node.url)} matches none of the line's hashes"
     return [error("wheel-invalid", found, "", "If you trust the index, write the hashes again for Linux.")]
 

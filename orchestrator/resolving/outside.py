@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from orchestrator.bundles.opening import Bundle, open_bundle
 from orchestrator.config.fixes import known_fixes
 from orchestrator.config.request import Request
@@ -21,6 +23,7 @@ from orchestrator.model.facts import Cluster, EnvFacts, Facts
 from orchestrator.model.findings import Finding, error
 from orchestrator.model.graph import Prebuilt
 from orchestrator.model.project import Project
+from orchestrator.payload.records.index_rules import IndexRules
 from orchestrator.probe import hazards
 from orchestrator.probe.env import probe_machine
 from orchestrator.probe.probes import Probes
@@ -71,6 +74,8 @@ def open_world(
 
         def find_prebuilt(sourcing: Sourcing, guess: Project) -> tuple[Prebuilt | None, list[Finding]]:
             if not (site.wheel_indexes or guess.recipe.wheel_indexes):
+                return None, []
+            if canonicalize_name(guess.recipe.package) in IndexRules(request.pip_options).pinned:
                 return None, []
             from orchestrator.resolving.prebuilt.search import Search, may_take_prebuilt
 

@@ -9,33 +9,17 @@ from packaging.utils import canonicalize_name
 
 from orchestrator.model.facts import EnvFacts
 from orchestrator.model.findings import Finding, warning
-from orchestrator.planning.compatibility import release
 from orchestrator.planning.requirements import applicable
+from orchestrator.planning.torch_releases import series_of_followers
 from orchestrator.projects.listing import Listed
 from orchestrator.resolving import env_requirements
-
-# From this release on, torchaudio runs on every later torch, and its metadata names none.
-_STABLE_TORCHAUDIO = 11
-
-
-def series_of_followers(env: EnvFacts) -> dict[str, str]:
-    """Return the limits within which torchvision and torchaudio suit the env's torch."""
-    major, minor = (*release(env.packages.get("torch", "0")), 0)[:2]
-    if major == 1:
-        return {"torchvision": f"==0.{minor + 1}.*", "torchaudio": f"==0.{minor}.*"}
-    if major != 2:
-        return {}
-    audio = f">=2.{_STABLE_TORCHAUDIO},<2.{minor + 1}"
-    if minor <= _STABLE_TORCHAUDIO:
-        audio = f"==2.{minor}.*"
-    return {"torchvision": f"==0.{minor + 15}.*", "torchaudio": audio}
 
 
 def give_way(lines: list[Listed], env: EnvFacts) -> tuple[list[Listed], list[Finding]]:
     """Return the lines without the pins that the env's torch rules out, and with the series that follow it."""
     if env.torch is None:
         return lines, []
-    followers = series_of_followers(env)
+    followers = series_of_followers(env.packages.get("torch", "0"))
     limits = {name: SpecifierSet(series) for name, series in followers.items()}
     for requirement in applicable(env_requirements.declared_by(env, "torch"), env.version):
         limits[canonicalize_name(requirement.name)] = requirement.specifier

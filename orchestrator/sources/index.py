@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -22,6 +23,7 @@ from orchestrator import process
 from orchestrator.config.site import Network
 from orchestrator.errors import InputError, UnreachableError
 from orchestrator.payload.base import files
+from orchestrator.payload.records.index_rules import IndexRules
 from orchestrator.planning.requirements import allows_python
 from orchestrator.sources import network as net
 
@@ -56,9 +58,36 @@ class Index:
             if name in ("find-links", "extra-index-url", "trusted-host"):
                 value = f"{self._settings.get(name, '')} {value}"
             self._settings[name] = value or "1"
-        self._client = IndexClient(self._settings, net.environment(network), self._pages(""))
+        self._client = IndexClient(self._settings, net.environment(network), self._pips_pages(""))
+        self._rules = IndexRules(pip_options)
 
     def _pages(self, name: str) -> list[str]:
+        """Return the pages from which the package may come."""
+        if name in self._rules.pinned:
+            return [self._rules.pinned[name].page_of(name)]
+        for index in self._rules.first:
+            if any(_files_of(name, net.retrying(functools.partial(self._client.links, index.page_of(name))))):
+                return [index.page_of(name)]
+        return self._pips_pages(name)
+
+    def pythons_with_wheel(self, name: str, versions: SpecifierSet, pythons: Sequence[str]) -> set[str]:
+        """Return those of the series `pythons` for which one of these releases has a wheel for Linux."""
+        found = set()
+        for page in self._pages(name):
+            for link in self._client.links(page):
+                parts = link.filename.removesuffix(".whl").split("-")
+                if not link.is_wheel or len(parts) < 5 or canonicalize_name(parts[0]) != name:
+                    continue
+                python_tag, abi, platform = parts[-3:]
+                if not (platform == "any" or "linux" in platform) or not versions.contains(parts[1]):
+                    continue
+                for series in pythons:
+                    is_built_for_it = abi in ("none", "abi3") or python_tag == "cp" + series.replace(".", "")
+                    if is_built_for_it and allows_python(link.requires_python or "", f"{series}.99"):
+                        found.add(series)
+        return found
+
+    def _pips_pages(self, name: str) -> list[str]:
         indexes = [
             self._settings.get("index-url", _PIPS_DEFAULT_INDEX),
             *self._settings.get("extra-index-url", "").split(),

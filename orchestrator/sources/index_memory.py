@@ -46,7 +46,7 @@ class IndexMemory:
             if url.startswith("file:"):
                 file = local_path(url)
                 watched.update([file, file.parent])
-            elif not _OF_PYPI.search(url):
+            elif not is_file_of_pypi(url):
                 is_lasting = False
         self._cache.put("indexes", self._key(question), {"answer": answer, "is_lasting": is_lasting}, watched)
 
@@ -70,6 +70,10 @@ class IndexMemory:
         if "PIP_CONFIG_FILE" in os.environ:
             names.append(os.environ["PIP_CONFIG_FILE"])
         return [Path(os.path.expanduser(name)) for name in names]
+
+
+def is_file_of_pypi(url: str) -> bool:
+    return bool(_OF_PYPI.search(url))
 
 
 def local_path(url: str) -> Path:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import datetime
 import os
 import re
 import shutil
@@ -19,9 +20,10 @@ from orchestrator.config.site import Network
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.home import Home, require_usable_in_jobs
 from orchestrator.model.facts import EnvFacts
-from orchestrator.payload.base import files, ownership
+from orchestrator.payload.base import files, ownership, typed_json
 from orchestrator.payload.base.lock import Lock
 from orchestrator.payload.install import installed
+from orchestrator.payload.records.choosing import Dating, PipQuestion
 from orchestrator.probe.env import probe_env
 from orchestrator.toolchains.conda import create_prefix
 from orchestrator.toolchains.pip import run_pip
@@ -42,6 +44,8 @@ class NewEnv:
     pip_options: tuple[str, ...] = ()
     install_torch: Callable[[EnvFacts], None] | None = None
     """For a lock: installs its very files, in place of pip's choice."""
+    day: datetime.date | None = None
+    """What torch brings with it is as of this day."""
 
 
 def is_conda_name(text: str) -> bool:
@@ -177,7 +181,10 @@ def _fill(home: Home, network: Network, new: NewEnv, say: Callable[[str], None])
         new.install_torch(env)
         ownership.claim(new.prefix, installed.files_of_all(env.layout), checksums=False)
     elif wanted:
-        pip = WheelIndex(home, network, env, None, new.pip_options).pip()
         words = ["install", *new.pip_options, "--only-binary=:all:", "--no-warn-script-location", *wanted]
-        run_pip(pip, words, network, fix="Choose another torch with --torch VERSION.")
+        dating = Dating(new.day.isoformat() if new.day else None, own_days={"pip": None})
+        with tempfile.TemporaryDirectory() as scratch:
+            typed_json.write(Path(scratch, "question.json"), PipQuestion(dating, requirements=[]))
+            pip = WheelIndex(home, network, env, None, new.pip_options).pip(scratch)
+            run_pip(pip, words, network, fix="Choose another torch with --torch VERSION.")
         ownership.claim(new.prefix, installed.files_of_all(env.layout), checksums=False)

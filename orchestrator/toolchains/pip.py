@@ -17,6 +17,7 @@ from packaging.utils import canonicalize_name
 from orchestrator.config.site import Network
 from orchestrator.env import PAYLOAD, Env
 from orchestrator.errors import HpcbuildError
+from orchestrator.payload.records import index_rules
 from orchestrator.payload.records.choosing import Survey
 from orchestrator.sources import network as net
 
@@ -82,6 +83,9 @@ def run_pip(
     )
     variables["PIP_QUIET"] = "0"
     where = ["--no-index", "--find-links", offline] if offline else ["--retries", "2"]
+    rules = [str(word) for word in words if index_rules.is_rule(str(word))]
+    words = [word for word in words if word not in rules]
+    variables[index_rules.VARIABLE] = "" if offline else "\n".join(rules)
     with tempfile.TemporaryDirectory() as guard:
         Path(guard, "sitecustomize.py").write_text(_NO_BUILDS)
         # The user's PYTHONPATH is no part of the env, so its packages meet no requirement.

@@ -12,6 +12,7 @@ import datetime
 import importlib
 import json
 import logging
+import os
 import re
 import sys
 import urllib.parse
@@ -21,8 +22,9 @@ from typing import Any, Iterator
 from ..base import typed_json
 from ..base.environment import canonical
 from ..base.old_metadata import in_todays_syntax
+from ..records import index_rules
 from ..records.choosing import PipQuestion, Survey
-from . import nearest
+from . import nearest, rules
 
 _FILE_NAME = re.compile(r"(.+?)-v?(\d[^-]*?)(?:-.+\.whl|\.tar\.\w+|\.tgz|\.zip)")
 
@@ -34,8 +36,11 @@ def main(arguments: list[str]) -> int:
     run = _of_pip("_internal.cli.main").main
     _read_old_metadata()
     question = typed_json.read(Path(folder, "question.json"), PipQuestion) if folder else None
+    of_project = index_rules.IndexRules(os.environ.get(index_rules.VARIABLE, "").splitlines())
+    rules.keep_to_indexes(of_project, folder)
     if question is None:
         return int(run(words))
+    rules.apply_overrides(of_project)
     chooser, complaints = _Chooser(question), _Complaints()
     logging.getLogger("pip._vendor.urllib3.connectionpool").addFilter(complaints)
     status = int(run(words))

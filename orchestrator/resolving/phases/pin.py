@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 from orchestrator.errors import InputError
 from orchestrator.model.graph import IndexWheel
 from orchestrator.payload.install import installed
+from orchestrator.payload.records.index_rules import IndexRules
 from orchestrator.planning.requirements import is_met
 from orchestrator.planning.targets import no_cuda_torch
 from orchestrator.resolving.sourcing import mentions_torch
@@ -76,7 +77,8 @@ def _route_of_line(resolution: Resolution, candidate: Candidate) -> Route:
     """A listed release is left to pip unless something asks for its build, so no source is fetched to find out."""
     env, request, root = resolution.world.facts.env, resolution.world.request, candidate.root
     if not is_met(Requirement(root.request.what), env):
-        if candidate.sourcing.target.has_recipe or root.from_source:
+        is_pinned = root.name in IndexRules(request.pip_options).pinned
+        if root.from_source or (candidate.sourcing.target.has_recipe and not is_pinned):
             return Route.OWN
         return Route.PIP
     record = installed.install_record(env.layout, candidate.name_on_index or "")
