@@ -25,7 +25,7 @@ def test_an_entry_of_an_earlier_release_does_not_serve_but_sync_leaves_it(now):
     assert comparison.differences(comparison.apart_from_the_shell(old, now)[0], now) == []
 
 
-@pytest.mark.parametrize("variable", ["CPATH", "PATH"])
+@pytest.mark.parametrize("variable", ["CPATH", "PATH", "PYTHONPATH"])
 def test_a_relative_folder_on_a_search_path_counts_but_not_for_sync(now, variable):
     def shell(value):
         return replace(now, variables={variable: value})

@@ -138,8 +138,9 @@ def observed_from(summary: Summary, now: Surroundings) -> Observed:
     observed.patterns = sorted(patterns)
     observed.matching, observed.matching_digest = now.matching(observed.patterns, salt)
 
-    for variable, names in summary.looked_up.items():
-        if names:
+    # What Python finds is recorded as modules, so of its path only the relative folders are kept here.
+    for variable, names in {**summary.looked_up, "PYTHONPATH": []}.items():
+        if names or variable == "PYTHONPATH":
             lookup = Lookup(sorted(set(names)), value=checksums.get(variable))
             lookup.relative_folders = lookups.relative_folders_in(now.variables, variable)
             found = lookups.find(variable, now.search_folders(variable), lookup.names, disk)
