@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from orchestrator.errors import InputError
@@ -13,9 +11,7 @@ from orchestrator.projects import choosing
 from orchestrator.projects.listing import Listed, Listing, shown
 from orchestrator.projects.pyproject import TomlFile
 from orchestrator.projects.reading import is_conda_file, read_install_files
-from orchestrator.sources import file_kinds
 
-_DEEPEST = 8
 _FOLDERS_OF_FILES = ("requirements", "env", "envs", "environment", "environments", "conda")
 _NOT_FOR_USE = re.compile(r"\..*|tests?|examples?|samples?|docs?|benchmarks?|site-packages|node_modules")
 _BUILDS_EXTENSION = re.compile(r"\b(CUDAExtension|CppExtension|nvcc|cythonize|ext_modules)\b")
@@ -82,20 +78,3 @@ def builds_extension(setup_py: str) -> bool:
 def is_for_use(folder: str) -> bool:
     """Return whether an extension in this relative folder is part of the project, unlike one in its tests."""
     return not any(_NOT_FOR_USE.fullmatch(part) for part in Path(folder).parts)
-
-
-def extension_folders(top: Path, folder: Path | None = None) -> Iterator[Path]:
-    """Yield the folders below `top` whose setup.py builds an extension, but none that is inside another."""
-    folder = folder or top
-    if not os.access(folder, os.R_OK | os.X_OK) or len(folder.relative_to(top).parts) >= _DEEPEST:
-        return
-    with os.scandir(folder) as entries:
-        inner = sorted(Path(entry.path) for entry in entries if entry.is_dir(follow_symlinks=False))
-    for path in inner:
-        if not is_for_use(path.name) or file_kinds.of_folder(path, False) is not file_kinds.FileKind.SOURCE:
-            continue
-        setup = path / "setup.py"
-        if setup.is_file() and builds_extension(setup.read_text(errors="replace")):
-            yield path
-        else:
-            yield from extension_folders(top, path)

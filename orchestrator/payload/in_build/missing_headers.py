@@ -16,6 +16,10 @@ from ..records.places import is_below
 from ..records.settings import FIXES, Settings
 
 _PATIENCE_SECONDS = 10
+_FLAG_VARIABLES = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
+_INCLUDE_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", "--include-path", "--system-include")
+# With these, the compiler may see other macros or folders than are passed on here.
+_UNREAD_OPTIONS = ("@", "-Wp", "-include", "-imacros", "-iprefix", "--options-file", "--sysroot")
 
 
 def absent_folders(settings: Settings, extension: Any, shared: list[str]) -> list[str]:
@@ -32,14 +36,16 @@ def absent_folders(settings: Settings, extension: Any, shared: list[str]) -> lis
 def find(settings: Settings, extension: Any, shared: list[str]) -> MissingHeader | None:
     """Ask the preprocessor, but only if a folder is absent. Many builds name one that they do not need."""
     absent = absent_folders(settings, extension, shared)
-    if not (absent and settings.cxx):
+    if not (absent and settings.cxx) or any(
+        word.startswith(_UNREAD_OPTIONS) for word in _arguments(extension)
+    ):
         return None
     toolkit = f"{settings.work}/cuda/include"
     folders = [*_include_folders(extension, shared), toolkit, f"{toolkit}/cccl"]
     words = [settings.cxx, "-M", "-MG", "-w", *(f"-I{folder}" for folder in folders)]
     for name, *values in extension.define_macros:
         words.append("=".join([f"-D{name}", *(str(value) for value in values if value is not None)]))
-    words += [word for word in _arguments(extension) if word.startswith("-D") and word != "-D"]
+    words += [word for word in _arguments(extension) if word[:2] in ("-D", "-U") and word[2:]]
     deadline = time.monotonic() + _PATIENCE_SECONDS
     for source in map(os.fspath, extension.sources):
         if time.monotonic() > deadline:
@@ -49,7 +55,7 @@ def find(settings: Settings, extension: Any, shared: list[str]) -> MissingHeader
             language.append("-D__CUDACC__")
         rule = subprocess.run([*words, *language, source], capture_output=True).stdout
         for header in _prerequisites(os.fsdecode(rule)):
-            if not os.path.exists(header) and not _is_supplied_by_a_fix(settings, header):
+            if not os.path.exists(header) and not _may_be_supplied(settings, header):
                 return MissingHeader(
                     os.path.relpath(source), header, [_shown(settings, each) for each in absent]
                 )
@@ -60,14 +66,15 @@ def _arguments(extension: Any) -> list[str]:
     given = getattr(extension, "extra_compile_args", None) or []
     if isinstance(given, dict):
         given = [word for words in given.values() for word in words or []]
-    return [str(word) for word in given]
+    exported = " ".join(os.environ.get(name, "") for name in _FLAG_VARIABLES)
+    return [*map(str, given), *exported.split()]
 
 
 def _include_folders(extension: Any, shared: list[str]) -> list[str]:
     folders = [str(folder) for folder in (*getattr(extension, "include_dirs", ()), *shared)]
     words = iter(_arguments(extension))
     for word in words:
-        for option in ("-I", "-isystem", "-iquote", "--include-path"):
+        for option in _INCLUDE_OPTIONS:
             if word.startswith(option):
                 folders.append(word[len(option) :].lstrip("= ") or next(words, ""))
     return folders
@@ -80,7 +87,12 @@ def _prerequisites(rule: str) -> list[str]:
         return []
 
 
-def _is_supplied_by_a_fix(settings: Settings, header: str) -> bool:
+def _may_be_supplied(settings: Settings, header: str) -> bool:
+    """Return whether a source fix replaces it, or the source has it where the build's own code may look."""
+    if any(
+        os.path.exists(os.path.join(folder, header)) for folder, _, _ in os.walk(f"{settings.work}/source")
+    ):
+        return True
     known = typed_json.read(Path(settings.work, FIXES), Fixes)
     return bool(known and any(header in fix.headers for fix in known.fixes))
 
