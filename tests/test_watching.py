@@ -1,11 +1,13 @@
 """Whatever a build reads, by whichever program, a change to it gives a new build, and nothing else does."""
 
 import json
+import os
 import shutil
 import subprocess
 
 import pytest
 
+from orchestrator.payload.base import watcher_calls
 from tests.beds import debian, no_ptrace
 from tests.beds.machine import sh
 from tests.beds.researcher import NO_GPU, site_packages
@@ -362,3 +364,13 @@ def test_a_module_counts_by_its_source_wherever_its_byte_code_is_kept(user):
     Package(user, "open('/proc/cpuinfo').close()").submit()
     (tuned,) = set(user.home.glob("store/*/*/inputs.json")) - {record}
     assert record_of(tuned)["native_cpu"]
+
+
+def test_hpcbuilds_own_real_path_agrees_with_pythons(tmp_path, monkeypatch):
+    (tmp_path / "real/inner").mkdir(parents=True)
+    (tmp_path / "real/file.h").touch()
+    (tmp_path / "link").symlink_to("real/inner")
+    (tmp_path / "dangling").symlink_to("real/nowhere")
+    monkeypatch.chdir(tmp_path)
+    for path in ("link/../file.h", f"{tmp_path}/link", "dangling", "link/absent.h", "<built-in>", "", "."):
+        assert watcher_calls.real_path(path) == os.path.realpath(path)

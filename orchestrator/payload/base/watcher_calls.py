@@ -6,6 +6,8 @@ import os
 
 UNWATCHED = 0x68706362
 """A `dir_fd` that the watcher lets pass. The kernel ignores it if the path is absolute."""
+O_PATH = 0o10000000
+"""`os` lacks it in a Python that was built for an old C library, as conda's older ones were."""
 MESSAGE_FOLDER = "/proc/hpcbuild/"
 
 IS_PYTHON = "python"
@@ -31,3 +33,15 @@ def status_of(path: str) -> os.stat_result | None:
         return os.stat(path, dir_fd=UNWATCHED)
     except OSError:
         return None
+
+
+def real_path(path: str) -> str:
+    """Return `os.path.realpath(path)`, which would stop for the watcher at every folder on the way."""
+    try:
+        descriptor = os.open(os.path.join(os.getcwd(), path), O_PATH, dir_fd=UNWATCHED)
+    except OSError:
+        return os.path.realpath(path)
+    try:
+        return os.readlink(f"/proc/self/fd/{descriptor}", dir_fd=UNWATCHED)
+    finally:
+        os.close(descriptor)

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Iterable, Iterator, NamedTuple
 
 from ..base import files
+from ..base.watcher_calls import real_path
 from ..records.settings import Settings
 from . import architectures, includes
 from .command import CompilerCommand
@@ -122,7 +123,7 @@ def _gained_by_library(settings: Settings, older: str, newer: str) -> dict[str, 
         gained: dict[str, list[tuple[str, int]]] = {}
         for each in _functions_in(after.passages()):
             if each.namespace == "std" and each.name not in known and each.name[0].isalpha():
-                gained.setdefault(each.name, []).append((os.path.realpath(each.path), each.line))
+                gained.setdefault(each.name, []).append((real_path(each.path), each.line))
         files.write_json(kept, {"functions": gained})
     places: dict[str, list[tuple[str, int]]] = json.loads(kept.read_bytes())["functions"]
     return places

@@ -7,6 +7,8 @@ import re
 import subprocess
 from typing import Iterator, NamedTuple
 
+from ..base.watcher_calls import real_path, status_of
+from ..records.file_states import ABSENT, FOLDER, kind_of
 from ..records.settings import Settings
 from . import flags
 from .command import CompilerCommand
@@ -41,7 +43,8 @@ class Preprocessed(NamedTuple):
 
     def files(self) -> set[str]:
         named = {path for _, path in _LINE_MARKER.findall(self.text)}
-        return {os.path.realpath(path) for path in named if os.path.isfile(path)}
+        paths = {real_path(path) for path in named}
+        return {path for path in paths if kind_of(status_of(path)) not in (ABSENT, FOLDER)}
 
 
 def preprocess(command: CompilerCommand, source: str) -> Preprocessed:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Callable
 
 from ..base import files
+from ..base.watcher_calls import real_path
 from ..records.fixes import Fix
 from ..records.settings import Settings
 from . import flags, standards
@@ -40,7 +41,7 @@ def with_fixes(settings: Settings, command: CompilerCommand, run: Runner) -> Att
         if attempt.status == 0:
             # If a header was fixed meanwhile, this object must get the new text like the others.
             edited = fixing.edited_files(settings)[edits_before:]
-            afresh = bool(edited) and any(os.path.realpath(path) in edited for path in attempt.headers or ())
+            afresh = bool(edited) and any(real_path(path) in edited for path in attempt.headers or ())
             if not afresh:
                 break
             continue

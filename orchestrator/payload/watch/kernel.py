@@ -42,8 +42,6 @@ EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXEC, EVENT_SECCOMP, EVENT_STOP = 1,
 FOREIGN_CALL = 0xFFFF
 """In the place of a call's number: the program is for another machine, whose numbers are not known."""
 AT_FDCWD = -100
-O_PATH = 0o10000000
-"""`os` lacks it in a Python that was built for an old C library, as conda's older ones were."""
 
 _CONT, _GETEVENTMSG, _GETREGSET, _SEIZE, _LISTEN = 7, 0x4201, 0x4204, 0x4206, 0x4208
 _EXITKILL = 1 << 20

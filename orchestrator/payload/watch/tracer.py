@@ -273,7 +273,7 @@ class _Tracer:
         has_audit_hooks = sys.version_info >= (3, 8) and program.states is thread.scope.trace.asked_by_python
         if flags & (os.O_CREAT | os.O_TRUNC):
             recorder.write(path, replaces=bool(flags & os.O_TRUNC))
-        elif flags & kernel.O_PATH:
+        elif flags & watcher_calls.O_PATH:
             recorder.test(path)
         elif path.startswith("/proc/") and path.endswith("/environ") and not thread.is_importing:
             thread.scope.trace.variables.add(ALL)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import ContextManager, Iterator, Match
 
 from ...base import files, typed_json
+from ...base.watcher_calls import real_path
 from ...records import events
 from ...records.events import BuildChange, Events, Patch, UsedFix
 from ...records.fixes import Fix, Fixes
@@ -29,7 +30,7 @@ _CMAKE_TEST = re.compile(r"/(CMakeTmp|CMakeScratch)\b")
 
 def name_in_source(settings: Settings, path: str) -> str | None:
     """Return a file's name within its copy of the source. A link that leads out of the copy has none."""
-    part, _, name = os.path.relpath(os.path.realpath(path), settings.work).partition("/")
+    part, _, name = os.path.relpath(real_path(path), settings.work).partition("/")
     return name if _PART.fullmatch(part) and os.path.isfile(path) else None
 
 

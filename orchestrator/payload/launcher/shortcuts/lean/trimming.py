@@ -14,6 +14,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Callable, NamedTuple
 
+from ....base.watcher_calls import real_path
 from ....records.places import is_below
 from ....records.settings import Settings
 from . import preprocessed
@@ -56,7 +57,7 @@ def _origins(settings: Settings) -> Callable[[str], Origin]:
 
     @functools.lru_cache(maxsize=None)
     def of_folder(folder: str) -> Origin:
-        real = os.path.realpath(folder)
+        real = real_path(folder)
         if is_below(real, [torch]):
             return Origin.TORCH
         return Origin.TOOLCHAIN if is_below(real, toolchain) else Origin.PACKAGE
