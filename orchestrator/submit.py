@@ -3,6 +3,7 @@
     request -> requirements -> resolve -> graph -> place -> admit -> launch -> job: build, check, install
     lock -------------------------------> graph
 
+For a project, resolving is followed by a trial of its imports, which may add a cure and resolve again.
 `prepare` goes as far as the plan, which is all that `doctor` and `--dry-run` do. `start` does the rest.
 `setup --create` comes before both, with `plan_new_env` and `make_env`.
 """
@@ -83,13 +84,27 @@ def prepare(
 
             resolved = replay(home, world, listing, bundle)
         else:
-            resolved = resolve(world, requirements_of(request, listing, env, reasons))
-            if take_back(listing, resolved.graph, has_error(resolved.findings)):
-                resolved = resolve(world, requirements_of(request, listing, env, reasons))
+            resolved = _resolve(world, listing, reasons)
+        if request.project:
+            from orchestrator.starts import proving
+
+            resolved, proof = proving.prove(
+                home, world, listing, resolved, lambda cured: _resolve(world, cured, reasons)
+            )
         plan, about_jobs = place(home, world, resolved.graph, resolved.facts)
+        if request.project and proof:
+            plan = proving.with_proof(plan, proof)
         about_managers = other_managers(resolved.graph, env, [file.parent for file in listing.files])
         findings = list(dict.fromkeys([*resolved.findings, *about_jobs, *about_managers]))
         yield Prepared(home, world, why_this_site, listing, resolved, plan, findings)
+
+
+def _resolve(world: World, listing: Listing, reasons: Sequence[Reason]) -> Resolved:
+    request, env = world.request, world.facts.env
+    resolved = resolve(world, requirements_of(request, listing, env, reasons))
+    if take_back(listing, resolved.graph, has_error(resolved.findings)):
+        resolved = resolve(world, requirements_of(request, listing, env, reasons))
+    return resolved
 
 
 def for_any_shell(probes: Probes, request: Request) -> Request:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Callable, NamedTuple
@@ -23,8 +22,7 @@ from orchestrator.starts.cures import Cures
 
 _MOST_RESOLVES = 6
 
-Resolve = Callable[[Sequence[Listed]], Resolved]
-"""Resolves the request again, with more requirements."""
+Resolve = Callable[[Listing], Resolved]
 
 
 class _Cure(NamedTuple):
@@ -64,7 +62,7 @@ def prove(
         return resolved, None
     if not world.may_download and _lacks_submodules(Path(str(request.project))):
         return resolved, Proof(str(request.project), entries)
-    search = _Search(home, world, entries, resolve)
+    search = _Search(home, world, listing, entries, resolve)
     best = search.attempt(resolved, [])
     if best.failures:  # A purge may also have hit a package that no file lists.
         whole = env_faults.with_lost_files(world, resolved, suspects=world.facts.env.packages)
@@ -79,11 +77,11 @@ def prove(
     return best.resolved._replace(findings=findings), best.proof
 
 
-def for_plan(proof: Proof, plan: Plan) -> Proof:
+def with_proof(plan: Plan, proof: Proof) -> Plan:
     """A job proves it again: the env may change while it queues, and its node has a GPU."""
-    if all(stage.on_login_node for stage in plan.stages):
-        return proof
-    return replace(trying.discard(proof), is_settled=False)
+    if not all(stage.on_login_node for stage in plan.stages):
+        proof = replace(trying.discard(proof), is_settled=False)
+    return plan.model_copy(update={"proof": proof})
 
 
 def _mend_env(world: World, resolved: Resolved) -> Resolved:
@@ -104,8 +102,11 @@ def _said(cure: _Cure) -> Finding:
 
 
 class _Search:
-    def __init__(self, home: Home, world: World, entries: list[EntryPoint], resolve: Resolve) -> None:
+    def __init__(
+        self, home: Home, world: World, listing: Listing, entries: list[EntryPoint], resolve: Resolve
+    ) -> None:
         self._home, self._world, self._entries, self._resolve = home, world, entries, resolve
+        self._listing = listing
         self._cures = Cures(world)
         self._resolves = 0
 
@@ -153,8 +154,11 @@ class _Search:
     def _resolved_with(self, cures: list[_Cure], before: Resolved) -> Resolved | None:
         """Return None if the cures go against a pin or another package, or would have to be compiled."""
         self._resolves += 1
+        requirements = [*self._listing.requirements, *(cure.requirement for cure in cures)]
         try:
-            resolved = _mend_env(self._world, self._resolve([cure.requirement for cure in cures]))
+            resolved = _mend_env(
+                self._world, self._resolve(replace(self._listing, requirements=requirements))
+            )
         except HpcbuildError:
             return None
         news = [each for each in resolved.findings if each not in before.findings]
