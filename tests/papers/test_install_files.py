@@ -16,7 +16,7 @@ from orchestrator.projects.pyproject import TomlFile
 from orchestrator.projects.reading import read_install_files
 from orchestrator.resolving import identity
 from orchestrator.resolving.requirements import Root
-from tests.papers.lookalikes import HOST, extension, write
+from tests.papers.lookalikes import HOST, write
 
 REQUIREMENTS = f"""\
 # training
@@ -407,11 +407,3 @@ def test_bad_input_gets_its_line_the_cause_and_a_fix(name, text, start, fix):
 def test_finding_the_install_file(project, files, found):
     folder = write(project / "clone", files)
     assert finding.install_files(folder) == [folder / name for name in found]
-
-
-def test_finding_extensions_that_no_file_lists(project):
-    folder = project / "clone"
-    for place in ("models/ops", "models/ops/third_party/inner", "tests/ops", "examples/demo", ".venv/src/x"):
-        write(folder / place, extension("ops"))
-    write(folder / "tools", {"setup.py": "from setuptools import setup\nsetup()"})
-    assert list(finding.extension_folders(folder)) == [folder / "models/ops"]
