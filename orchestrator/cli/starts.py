@@ -12,9 +12,10 @@ _MOST_NAMED = 4
 def show_starts(output: Output, starts: Starts | None, is_final: bool = True) -> None:
     """Before the run, an import that is untried may still fail."""
     working, failing = [], []
+    blocking = starts.blocking if starts else []  # Their errors are shown with the cause.
     for start in starts.entries if starts else ():
         if start.failures:
-            failing.append(f"not {start.entry.script}, {_why_not(start)}")
+            failing.append(f"not {start.entry.script}, {_why_not(start, with_error=start not in blocking)}")
             continue
         remarks = []
         if start.python_path:
@@ -36,10 +37,11 @@ def show_proof(output: Output, proof: Proof | None) -> None:
         show_starts(output, proof.known, proof.is_settled)
 
 
-def _why_not(start: Start) -> str:
+def _why_not(start: Start, with_error: bool) -> str:
     if all(failure.lacks for failure in start.failures):
         return f"which needs {first_few(start.lacks, _MOST_NAMED)}"
-    return f"which fails at {next(failure for failure in start.failures if not failure.lacks)}"
+    failure = next(failure for failure in start.failures if not failure.lacks)
+    return f"which fails at {failure if with_error else failure.place}"
 
 
 def starts_json(starts: Starts | None, is_final: bool = True) -> list[dict[str, object]]:

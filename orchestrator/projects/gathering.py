@@ -95,7 +95,7 @@ class Gathering:
         if project and listing.lock:
             self._report_unlocked(project)
         # Any other folder, such as a home, may hold many projects.
-        elif project and (listing.files or self._request.what or _is_a_project(project)):
+        elif project and self._is_meant(project):
             self._add_unlisted(project)
             self._add_proposed(project)
         for name in sorted(set(self._request.skip) - self._skipped):
@@ -104,13 +104,23 @@ class Gathering:
         request = self._request
         is_empty = not (listing.requirements or listing.conda or listing.without_source)
         is_empty = is_empty and not any(each.level == "warning" for each in listing.findings)
-        if is_empty and not (request.what or request.editables):
+        if is_empty and not (request.what or request.editables or self._has_scripts_to_try()):
             where = ", ".join(map(shown, listing.files or [Path(str(project))]))
             fix = "Run it in the project's folder, or name the install file with -r."
             raise InputError(f"{where}: there is nothing to install", fix=fix)
         if request.leaves_editables:
             listing.requirements = [each for each in listing.requirements if not each.editable]
         return listing
+
+    def _is_meant(self, project: Path) -> bool:
+        request = self._request
+        return bool(self._listing.files or request.what or request.entries or _is_a_project(project))
+
+    def _has_scripts_to_try(self) -> bool:
+        project, request = self._project, self._request
+        if project is None or not request.start_check or not self._is_meant(project):
+            return False
+        return bool(entry_points.find(project, request.entries))
 
     def _skips(self, name: str, source: str) -> bool:
         names: set[str] = {canonicalize_name(name)}

@@ -96,14 +96,17 @@ def _explain(
         assert env.torch
         user = release_of(failure.packages[-1]) if failure.packages else failure.module
         reason = f"{user} is built for CUDA {cuda}, and the env's torch for CUDA {env.torch.cuda}"
-        return reason, f"Name its source, or a wheel for the env's CUDA, with --with. {create}"
+        return (
+            reason,
+            f"Name its source or another wheel with --with, or use an env whose torch is for CUDA {cuda}.",
+        )
     if last := last_python(failure):
         reason = f"{user} is too old for Python {python}: it needs {last} or earlier"
         return reason, f"For an env with that Python: {_create_command(request, '--python', last)}"
     if is_about_torch(failure):
         return (
             f"{user} is made for another torch than the env's {torch}, which hpcbuild never changes",
-            create,
+            f"{create}\nIf this is that env, name another torch with --torch VERSION.",
         )
     if is_for_numpy_1(failure) or failure.owner == "numpy":
         reason = f"{user} is made for another NumPy than {versions.get('numpy')}"
