@@ -71,6 +71,12 @@ def _run(
     host: str, node: LoginNode, home: Home, line: CommandLine, spool: Path, named: list[Path]
 ) -> Transcript:
     environment = {**_terminal_facts(), "HPCBUILD_RELAY_HOST": host}
+    if line.of_role("project"):
+        from orchestrator.projects.dates import for_relay
+        from orchestrator.remote.projects import local_project
+
+        if project := local_project(line):
+            environment.update(for_relay(project))
     only_watches = line.command in ("status", "logs")
     outcome = node.run(
         inputs.remote_words(home, line, spool, named), environment, _show, outlast_link=not only_watches

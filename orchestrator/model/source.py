@@ -67,6 +67,8 @@ class Source(Model):
     """For a release from an index: the public form of its archive's address."""
     sha256: Optional[str] = None
     """Of that archive."""
+    released: Optional[str] = None
+    """For a release from an index: the day on which it came out, if the index says."""
     has_wheel: bool = False
     """For a release from an index: whether the index also lists a wheel of it, for any platform."""
     is_pure: bool = False

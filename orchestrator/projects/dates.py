@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +25,7 @@ _NOT_CODE = """
     doc/** docs/** .github/** **/.gitignore **/.gitattributes
 """
 _PARALLEL_QUESTIONS = 8
+_RELAYED = "HPCBUILD_RELAY_PROJECT_DATE"
 
 
 class ProjectDate(NamedTuple):
@@ -48,10 +50,26 @@ def project_date(project: Path, listing: Listing, network: Network | None) -> Pr
 
     Without `network`, no index is asked.
     """
-    changed = _last_change(project)
+    changed = _last_change(project) or _relayed()
     if changed is None and network is not None:
         return _newest_pin(listing, network)
     return changed
+
+
+def for_relay(project: Path) -> dict[str, str]:
+    """Return the variables that tell a cluster the date, since a worktree is uploaded without its history."""
+    changed = _last_change(project)
+    if changed is None:
+        return {}
+    return {_RELAYED: f"{changed.day} {changed.why}"}
+
+
+def _relayed() -> ProjectDate | None:
+    day, _, why = os.environ.get(_RELAYED, "").partition(" ")
+    try:
+        return ProjectDate(datetime.date.fromisoformat(day), why)
+    except ValueError:
+        return None
 
 
 def _last_change(project: Path) -> ProjectDate | None:

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import datetime
+
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from orchestrator.errors import HpcbuildError
 from orchestrator.model.findings import Finding, warning
 from orchestrator.payload.install import installed
 from orchestrator.payload.records.choosing import Dating, Survey
+from orchestrator.planning import torch_releases
 from orchestrator.planning.compatibility import short
 from orchestrator.projects import names
+from orchestrator.resolving.sourcing import mentions_torch
 from orchestrator.resolving.work import Candidate, Resolution
 from orchestrator.sources.index import is_pinned
+from orchestrator.toolchains.pip import NoWheelError
 from orchestrator.toolchains.wheel_index import Chosen
 
 # The env's own tools, and the certificates that today's servers need.
 _NEVER_DATED = ("pip", "setuptools", "wheel", "certifi")
+_UNTIL_A_TORCH_IS_SUPPORTED = datetime.timedelta(days=180)
 _MOST_NAMES_SHOWN = 8
 
 
@@ -52,7 +59,39 @@ def about_undated(resolution: Resolution, chosen: list[Chosen]) -> list[Finding]
     if len(undated) > _MOST_NAMES_SHOWN:
         listed += f" and {len(undated) - _MOST_NAMES_SHOWN} more"
     found = f"the index gives no dates for {listed}, so the newest are taken, and not those of {day}"
-    return [warning("dependency-conflict", found, fix="If one is too new, name a limit, like 'NAME<2'.")]
+    return [warning("index-without-dates", found, fix="If one is too new, name a limit, like 'NAME<2'.")]
+
+
+def _day_for_torch(resolution: Resolution) -> str | None:
+    """Return the day for a package that compiles against torch, if that is later than the request's."""
+    day, torch = resolution.world.request.day, resolution.world.facts.env.torch
+    if day is None or torch is None:
+        return None
+    released = torch_releases.released(torch.version) or datetime.date.today()
+    if released <= day:
+        return None
+    return (released + _UNTIL_A_TORCH_IS_SUPPORTED).isoformat()
+
+
+def take_as_of_torch(resolution: Resolution, candidate: Candidate) -> None:
+    """A release from before the env's torch would hardly compile against it."""
+    if day := _day_for_torch(resolution):
+        resolution.change_request(candidate, as_of=day)
+
+
+def follow_torch_if_built_on_it(resolution: Resolution, lacking: NoWheelError) -> bool:
+    """The same for a source that pip has chosen. Returns whether pip is to choose again."""
+    day, world = _day_for_torch(resolution), resolution.world
+    if day is None or lacking.name in resolution.own_days:
+        return False
+    sourcing = world.sourcing_for(world.request.for_dependency(f"{lacking.name}=={lacking.version}"))
+    try:
+        if not (sourcing.target.has_recipe or mentions_torch(sourcing.pin(None, None))):
+            return False
+    except HpcbuildError:
+        return False  # Fetching it again reports that, with its line.
+    resolution.own_days[lacking.name] = day
+    return True
 
 
 def loosen_outgrown_pins(resolution: Resolution, asked: dict[str, Candidate], survey: Survey) -> bool:

@@ -76,6 +76,8 @@ class Candidate:
     """Why the index has no source for it."""
     built_tools: set[str] = field(default_factory=set)
     """The names of its build tools that have no wheel."""
+    older_tools: tuple[str, ...] = ()
+    """The setuptools and wheel that take its setup.py, if today's do not."""
     guess: Project | None = None
     """What its files say."""
     node: IndexWheel | Prebuilt | Stored | SourceBuild | None = None

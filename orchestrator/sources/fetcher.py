@@ -58,6 +58,7 @@ class Fetcher:
         self._subdirectory = _normal(target.location.subdirectory or target.recipe.source.subdirectory)
         self._edited = [edit.file for edit in target.recipe.edits]
         self._script = target.script
+        self._day = target.day
         self._url = target.location.address
         self._checkout: Path | None = None
         self._tags: git.Tags | None = None
@@ -312,13 +313,14 @@ class Fetcher:
 
     def _ask_index(self, requirement: Requirement) -> tuple[str, dict[str, Any]]:
         """Return the archive's address, and the fields of the source that only the index knows."""
-        release = self._index.find(requirement, self._python)
+        release = self._index.find(requirement, self._python, self._day)
         listed = re.search("[#&]sha256=([0-9a-f]{64})", release.url)
         details = {
             "revision": str(release.version),
             "version": str(release.version),
             "url": public_text(release.url.partition("#")[0]),
             "sha256": listed[1] if listed else self._unpack_release(release.url).sha256,
+            "released": release.day and release.day.isoformat(),
             "has_wheel": release.has_wheel,
             "is_pure": release.is_pure,
             "direct_url": None,

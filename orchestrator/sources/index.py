@@ -42,6 +42,7 @@ class IndexRelease(NamedTuple):
     """Whether the index also lists a wheel of this version, for any platform."""
     is_pure: bool
     """Whether it has wheels, and none of them is for a platform."""
+    day: datetime.date | None = None
 
 
 class Index:
@@ -113,7 +114,9 @@ class Index:
         suitable = [v for v, release in usable.items() if allows_python(release.requires_python, python)]
         for candidates in (suitable, list(usable)):
             if matching := list(requirement.specifier.filter(candidates)):
-                return usable[_of_the_day(matching, _upload_days(name, links), day)]
+                days = _upload_days(name, links)
+                version = _of_the_day(matching, days, day)
+                return usable[version]._replace(day=days.get(version))
         versions = ", ".join(map(str, sorted(usable)[-8:]))
         raise fault or InputError(
             f"the package index has no source distribution for '{requirement}'",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import os
 import re
 import urllib.parse
@@ -55,6 +56,8 @@ class Target:
     named: Location | None = None
     """What the request names, which `--source` may have taken the place of."""
     script: str = "setup.py"
+    day: datetime.date | None = None
+    """Whose release is wanted, if not today's."""
 
     @property
     def has_recipe(self) -> bool:
@@ -181,7 +184,9 @@ def resolve_target(home: Home, request: Request) -> Target:
         raise InputError(
             f"the subdirectory '{location.subdirectory}' leaves the source", fix="Give one inside it."
         )
-    return Target(recipe, location, extras, request.pip_options, named, _script_of(recipe, request))
+    return Target(
+        recipe, location, extras, request.pip_options, named, _script_of(recipe, request), request.day
+    )
 
 
 def _script_of(recipe: Recipe, request: Request) -> str:

@@ -10,6 +10,8 @@ from orchestrator.cli.requests import request_from
 from orchestrator.errors import InputError
 from orchestrator.payload.base.old_metadata import in_todays_syntax
 from orchestrator.payload.in_pip import nearest
+from orchestrator.projects import dates
+from orchestrator.projects.listing import Listing
 from tests.beds.researcher import site_packages
 from tests.dates.index import FOR_NUMPY_1, FOR_NUMPY_2, commit, put, said, versions
 from tests.test_changes import project
@@ -124,7 +126,7 @@ def test_only_a_date_that_the_user_gives_moves_what_the_env_has(user, index, pla
     assert versions(plan("free", "held", as_of="2021-01-15")) == {"free": "1"}
 
 
-def test_the_envs_torch_decides_what_follows_it_and_what_it_needs(user, index, plan):
+def give_torch(user, index):
     put(user, index.wheel("typing-extensions", "4.12", "2024-06-01"))
     needs, version = (
         ["typing-extensions>=4.8"],
@@ -132,6 +134,18 @@ def test_the_envs_torch_decides_what_follows_it_and_what_it_needs(user, index, p
     )
     put(user, index.wheel("torch", "2.5.1", "2024-10-29", requires=needs, members=version))
     (site_packages(user.env) / "torch.py").unlink()
+
+
+def test_a_source_that_compiles_against_torch_is_taken_from_that_torchs_time(user, index, plan):
+    give_torch(user, index)
+    for version, day in (("1", "2021-01-01"), ("2", "2024-12-01"), ("3", "2026-01-01")):
+        index.sdist(project(user, "scatter", version, before="if False:\n    import torch"), version, day)
+        index.sdist(project(user, "plain", version), version, day)
+    assert versions(plan("scatter", "plain", as_of="2021-06-01")) == {"scatter": "2", "plain": "1"}
+
+
+def test_the_envs_torch_decides_what_follows_it_and_what_it_needs(user, index, plan):
+    give_torch(user, index)
     for vision, audio, day in (
         ("0.9.1", "0.8.1", "2021-03-25"),
         ("0.20.1", "2.5.1", "2024-10-29"),
@@ -206,3 +220,12 @@ def test_a_release_that_has_a_wheel_is_not_compiled(user, index, plan):
     assert versions(prepared) == {"arrays": "2", "named": "1"} and not prepared.plan.graph.projects
     assert "wheels only for Pythons before 3.11: arrays==1 (requirements.txt:1)" in said(prepared, "warning")
     assert [node.kind for node in plan(what="named", project=None).plan.graph.nodes] == ["index"]
+
+
+def test_a_project_that_is_uploaded_without_its_history_keeps_its_date(tmp_path, monkeypatch):
+    commit(tmp_path / "clone", "2021-01-15", {"train.py": ""})
+    (upload := tmp_path / "upload").mkdir()
+    assert dates.project_date(upload, Listing(), None) is None
+    for name, value in dates.for_relay(tmp_path / "clone").items():
+        monkeypatch.setenv(name, value)
+    assert dates.project_date(upload, Listing(), None) == (datetime.date(2021, 1, 15), "its last commit")

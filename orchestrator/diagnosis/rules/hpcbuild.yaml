@@ -148,6 +148,11 @@ causes:
     summary: The env, a file or a source is not what the lock was written for.
     fix: For another torch or Python, use `hpcbuild setup --create ENV`. For another hash, ask for a new lock.
 
+  index-without-dates:
+    own: true
+    summary: The package index does not say when its releases came out, so the newest were taken, whatever the date.
+    fix: If a package is too new, name a limit such as `--with 'numpy<2'`, or add an index that gives upload times.
+
   not-reproducible:
     own: true
     summary: The lock's env had something that a lock cannot hold, such as an uncommitted edit or a secret.

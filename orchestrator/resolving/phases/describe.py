@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import posixpath
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.model.findings import Finding, has_error, mended, routine
@@ -11,12 +12,14 @@ from orchestrator.model.graph import SourceBuild, wheel_of
 from orchestrator.model.project import Project
 from orchestrator.payload.records.spec import Answer
 from orchestrator.planning import downloads, refusals, requirements
+from orchestrator.resolving import old_tools
 from orchestrator.resolving.backend import Question
 from orchestrator.resolving.building import Building, Metadata
 from orchestrator.resolving.purity import without_gpu_code
 from orchestrator.resolving.work import Candidate, Item, Resolution
 from orchestrator.store import serving
 from orchestrator.store.keys import new_entry
+from orchestrator.toolchains.pip import PipError
 
 _progress = logging.getLogger(__name__)
 
@@ -53,7 +56,7 @@ def describe(resolution: Resolution, candidate: Candidate) -> list[Item]:
             _settle(resolution, Building.like(earlier, resolution, candidate, guess), Metadata.of(earlier))
             return []
 
-    building, answer = _ask_until_it_has_its_tools(resolution, candidate, guess)
+    building, answer = _ask_with_tools_of_its_time(resolution, candidate, guess)
     project = building.project
     candidate.findings += building.about_tools + _about_answer(resolution, building, answer)
     if answer and answer.error is None:
@@ -76,6 +79,42 @@ def _settle(resolution: Resolution, building: Building, metadata: Metadata, whee
         wheel=wheel,
     )
     building.settle(node)
+
+
+def _ask_with_tools_of_its_time(
+    resolution: Resolution, candidate: Candidate, guess: Project
+) -> tuple[Building, Answer | None]:
+    """Older releases of setuptools are tried only if today's refuses, and kept only if they do not."""
+    env = resolution.world.facts.env
+    cython = old_tools.cython_of_its_time(guess, resolution.world.request.day, env)
+
+    def ask(tools: tuple[str, ...]) -> tuple[Building, Answer | None]:
+        project = guess.model_copy(update={"build_requires": (*guess.build_requires, *cython, *tools)})
+        return _ask_until_it_has_its_tools(resolution, candidate, project)
+
+    try:
+        building, answer = ask(candidate.older_tools)
+    except PipError as refusal:
+        if "cython" not in refusal.survey.missing or not cython:
+            raise
+        cython = []  # A centre's own index may lack it.
+        building, answer = ask(candidate.older_tools)
+    latest = answer
+    for tools in old_tools.older_setuptools(guess, env):
+        if not old_tools.is_refused_by_setuptools(latest):
+            break
+        try:
+            with_older, latest = ask(tools)
+        except PipError:
+            break  # The index lacks them.
+        if not old_tools.is_refused_by_setuptools(latest):
+            building, answer, candidate.older_tools = with_older, latest, tools
+    if given := ", ".join([*cython, *candidate.older_tools]):
+        found = f"{guess.name} was written for older build tools"
+        candidate.findings.append(
+            mended("setuptools-too-new", found, given, f"The build gets its own {given}.")
+        )
+    return building, answer
 
 
 def _ask_until_it_has_its_tools(
@@ -124,7 +163,8 @@ def _ask(resolution: Resolution, candidate: Candidate, building: Building) -> An
         candidate.answers[key] = answer
         # A wheel that it has built must have seen all that its build needs. Metadata alone does not change.
         if answer.error is None and answer.wheel is None:
-            candidate.answers[final_key] = answer
+            tools = [*answer.build_requires, *project.build_requires]
+            candidate.answers[final_key] = replace(answer, build_requires=tools)
     return candidate.answers[key]
 
 

@@ -13,6 +13,7 @@ from orchestrator.payload.install import installed
 from orchestrator.payload.records.index_rules import IndexRules
 from orchestrator.planning.requirements import is_met
 from orchestrator.planning.targets import no_cuda_torch
+from orchestrator.resolving import dating
 from orchestrator.resolving.sourcing import mentions_torch
 from orchestrator.resolving.work import Candidate, Item, Phase, Resolution, Route
 from orchestrator.secrecy import public_text
@@ -79,6 +80,8 @@ def _route_of_line(resolution: Resolution, candidate: Candidate) -> Route:
     if not is_met(Requirement(root.request.what), env):
         is_pinned = root.name in IndexRules(request.pip_options).pinned
         if root.from_source or (candidate.sourcing.target.has_recipe and not is_pinned):
+            if candidate.sourcing.target.has_recipe:
+                dating.take_as_of_torch(resolution, candidate)
             return Route.OWN
         return Route.PIP
     record = installed.install_record(env.layout, candidate.name_on_index or "")

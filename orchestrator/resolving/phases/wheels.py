@@ -56,6 +56,8 @@ def _after_failure(resolution: Resolution, failure: HpcbuildError, asked: dict[s
         and not failure.survey.missing
         and failure.name not in resolution.implied
     ):
+        if dating.follow_torch_if_built_on_it(resolution, failure):
+            return [Item(Phase.DEPENDENCIES)]
         return [_build_instead(resolution, failure, asked), Item(Phase.DEPENDENCIES)]
     if isinstance(failure, PipError) and implied.withdraw_last(resolution):
         return [Item(Phase.DEPENDENCIES)]
