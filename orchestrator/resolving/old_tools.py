@@ -55,7 +55,7 @@ def _day_of(source: Source) -> datetime.date | None:
 
 def older_setuptools(project: Project, env: EnvFacts) -> list[tuple[str, ...]]:
     """Return the tools to try, the newest first."""
-    steps = []
+    steps: list[tuple[str, ...]] = []
     for tools, newest_python in _OLDER_SETUPTOOLS:
         if release(env.version)[:2] <= newest_python and all(_allows(project, each, env) for each in tools):
             steps.append(tools)
