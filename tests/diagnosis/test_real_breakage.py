@@ -138,6 +138,29 @@ BREAKS = {
         "$PYTHON" -c "import subprocess; subprocess.check_output(['git', 'describe'])" """,
     ),
     "another Python's home": ("mixed-pythons", "", 'PYTHONHOME=$PWD "$PYTHON" -c pass'),
+    "a Python without its library": (
+        "env-damaged",
+        "",
+        """mkdir -p env/bin; cp "$(realpath "$PYTHON")" env/bin/python; echo ../lib > env/bin/python._pth
+        env/bin/python -c pass""",
+    ),
+    "an nvcc away from its toolkit": (
+        "toolkit-mixed",
+        "nvcc",
+        MAIN + "eval \"$(nvcc --dryrun -c a.cu 2>&1 | grep -o '_HERE_=.*')\"; cp $_HERE_/nvcc .\n"
+        "./nvcc -I$_HERE_/../include -ptx a.cu",
+    ),
+    "PTX from a newer toolkit": (
+        "toolkit-mixed",
+        "nvcc",
+        "printf '.version 99.0\\n.target sm_75\\n' > a.ptx; nvcc -cubin a.ptx",
+    ),
+    "a removed member": (
+        "removed-cuda-api",
+        "nvcc",
+        "printf '#include <cuda_runtime_api.h>\\nint f(cudaDeviceProp p) { return p.computeMode; }' > a.cpp"
+        "; nvcc -c a.cpp",
+    ),
     "cmake without a C++ compiler": (
         "toolchain-broken",
         "cmake",
@@ -194,6 +217,18 @@ def test_the_include_that_is_advised_makes_the_file_compile(compiler, file, sour
     include = re.search("#include <.*?>", explain_stream(io.BytesIO(failed.stdout)).fix)[0]
     (tmp_path / file).write_text(f"{include}\n{source}\n")
     assert run(f"{compiler} -c {file}", tmp_path).returncode == 0
+
+
+def test_the_successors_that_are_advised_make_the_file_compile(tmp_path):
+    source = "__global__ void k(int* x) { *x = cub::Max()(cub::Min()(1, 2), cub::Sum()(3, cub::LaneId())); }"
+    (tmp_path / "a.cu").write_text(f"namespace cub {{}}\n{source}\n")
+    failed = run("nvcc -ptx a.cu", tmp_path, "nvcc")
+    assert_fails_with("removed-cuda-api", failed)
+    fix = explain_stream(io.BytesIO(failed.stdout)).fix
+    for new, old in re.findall("`([^`]+)` for `(cub::\\w+)`", fix):
+        source = source.replace(old, new)
+    (tmp_path / "a.cu").write_text("\n".join([*re.findall("#include <.*?>", fix), source]))
+    assert run("nvcc -ptx a.cu", tmp_path).returncode == 0
 
 
 @pytest.mark.parametrize("language", ["de", "es", "fr", "ja", "ru", "uk", "zh_CN", "zh_TW", "tr", "vi"])

@@ -21,7 +21,7 @@ def read_labels(folder):
     return labels
 
 
-LABELS = {**read_labels("logs"), **read_labels("logs-2")}
+LABELS = {**read_labels("logs"), **read_labels("logs-2"), **read_labels("logs-3")}
 
 
 def each_line(change):
@@ -120,7 +120,7 @@ def test_wrapping_does_not_change_the_cause(form):
     for name, cause in LABELS.items():
         text = re.sub("\x1b.*?[mK]", "", (LOGS / name).read_text())
         accepted = [cause]
-        if name.startswith("logs-2/"):
+        if not name.startswith("logs/"):
             accepted.append("unknown")  # a log of a few lines does not show the width that it was wrapped at
         assert explain(REWRAPPED[form](text)).cause in accepted, name
 

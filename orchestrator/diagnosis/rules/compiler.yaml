@@ -168,3 +168,50 @@ causes:
       - match: '@missing-file'
         where: {file: '.*build/temp\..*\.o'}
         unless: *ninja_ran
+
+  host-compiler-not-gcc:
+    symptom: >-
+      `Unsupported NVHPC compiler found`, or `nvc-Error-Unknown switch`.
+    summary: >-
+      `CC` or `CXX` names NVIDIA's, PGI's or Intel's compiler, usually through a module. torch hands `CC` to nvcc, and its flags are GCC's.
+    fix: >-
+      `export CC=gcc CXX=g++ CUDAHOSTCXX=g++`, or unload that compiler's module. Then build in a clean folder.
+    with_hpcbuild: Give the stack a g++ with `cxx` in the site file, and leave `CC` and `CXX` out of `--set`.
+    rules:
+      - match: |
+          unsupported (?:nvhpc|pgi|pgc\+\+|icc|intel icx) (?:compiler|configuration)
+          is the only (?:nvhpc|pgi) compiler that is supported
+          (?:nvc|nvc\+\+|pgcc|pgc\+\+)-error- << unknown switch
+
+  conda-sysroot-mismatch:
+    symptom: >-
+      `ld: cannot find /lib64/libpthread.so.0`.
+    summary: conda's compiler or linker mixes its own copy of the C library with the system's, usually through `--sysroot=/` in an old Python's flags.
+    fix: >-
+      Use the system's GCC: `export CC=/usr/bin/gcc CXX=/usr/bin/g++ LDSHARED="/usr/bin/gcc -shared" LDCXXSHARED="/usr/bin/g++ -shared"`. Or
+      remove conda's: `conda remove gxx_linux-64 gcc_linux-64 sysroot_linux-64`. Then build in a clean folder.
+    with_hpcbuild: Give the stack a g++ from outside the env, with `cxx` in the site file.
+    rules:
+      - match: |
+          ld\b(?:\.\w+)?<COLON>[^\n/]{0,60} << /(?:usr/)?lib64/(?:lib(?:pthread|c|m|mvec)(?:\.so\.\d|_nonshared\.a)|ld-linux[\w-]*\.so)(?![\w.]*: undefined)
+          undefined reference to '\w+@+glibc_private
+        needs: |
+          compiler_compat
+          conda[\w-]*-linux-gnu
+
+  glibc-too-new:
+    symptom: >-
+      `exception specification is incompatible with that of previous function "rsqrt"`, or the same for `cospi`.
+    summary: This system's C library declares a math function that CUDA[[ {cuda}]]'s own header declares otherwise.
+    fix: >-
+      Compile against an older C library: `conda install -c conda-forge gxx_linux-64={max_gcc|12} sysroot_linux-64=2.28`, and set `CC`, `CXX` and
+      `CUDAHOSTCXX` to that compiler. A later toolkit of the same major version may also do.
+    with_hpcbuild: >-
+      `conda create -p FOLDER -c conda-forge gxx_linux-64={max_gcc|12} sysroot_linux-64=2.28` gives a compiler with an older C library. Name its g++ as the
+      stack's `cxx` in the site file.
+    rules:
+      - match: |
+          mathcalls[\w-]*\.h[:(]... << exception specification is incompatible
+          mathcalls[\w-]*\.h[:(]... << has a different exception specifi(?:er|cation)
+          math_functions\.h[:(]... << has a different exception specifi(?:er|cation)
+          exception specification is incompatible with that of previous function '(?:rsqrt|sinpi|cospi)f?'

@@ -126,3 +126,102 @@ causes:
       - match: nvcc compilation of [\s\S]{1,300}?\sfailed
         unless: |
           \.cu\(\d+\): error
+
+  torch-not-imported:
+    symptom: >-
+      `libc10.so: cannot open shared object file`.
+    summary: The extension needs torch's libraries[[ (`{file}`)]], which are found only once torch is imported.
+    fix: Put `import torch` before the import of the extension.
+    rules:
+      - match: '@missing-shared-object'
+        where: {file: 'lib(c10|torch|torch_cpu|torch_python)\.so'}
+        unless: &in_torch |
+          from torch\._c import
+          in _load_global_deps
+        level: first-error
+      - match: '@missing-shared-object'
+        where: {file: 'lib(c10|torch)_cuda\.so'}
+        unless: *in_torch
+        level: first-error
+        fix: >-
+          Put `import torch` before the import of the extension. If it is there already, this torch has no CUDA (`torch.version.cuda` is `None`):
+          install one that has.
+
+  built-for-other-cuda:
+    symptom: >-
+      `libcudart.so.12: cannot open shared object file`.
+    summary: The extension needs a CUDA library[[, `{file}`,]] that is not loaded. Usually it was built for another major version of CUDA than torch's.
+    fix: >-
+      If `import torch` comes first already, take the wheel for `torch.version.cuda`, or build it here: `pip install --force-reinstall --no-cache-dir
+      --no-build-isolation --no-deps --no-binary :all: {package|PACKAGE}`.
+    with_hpcbuild: >-
+      Build it here: `hpcbuild submit --no-prebuilt {package|PACKAGE}`.
+    rules:
+      - match: '(?:import|os)error: (?P<file>lib<CUDA_LIBRARY>\.so\.[\d.]*\d)<COLON> << cannot open shared object'
+        unless: *in_torch
+        level: first-error
+
+  mkl-too-new:
+    symptom: >-
+      `undefined symbol: iJIT_NotifyEvent`.
+    summary: conda's torch needs a function that MKL dropped in 2024.1.
+    fix: >-
+      `conda install "mkl<2024.1"`, or take the same torch from pip.
+    rules:
+      - match: '@undefined-symbol'
+        where: {symbol: 'ijit_\w+'}
+
+  numpy-too-new:
+    symptom: >-
+      `_ARRAY_API not found`, `numpy.dtype size changed`, or `module 'numpy' has no attribute 'float'`.
+    summary: The code, or a package that it imports, was made for an older NumPy than the env's.
+    fix: >-
+      `pip install "numpy<{numpy|2}"`, and add that line to the install file. It needs Python {numpy_python|3.12} or older. Or take a newer release of the package
+      that fails.
+    with_hpcbuild: >-
+      `hpcbuild submit "numpy<{numpy|2}"`, or for a project `hpcbuild setup --with "numpy<{numpy|2}"`. If the env's Python is newer than {numpy_python|3.12}, add
+      `--create ENV --python {numpy_python|3.12}` to the second.
+    rules:
+      - match: |
+          _array_api not found
+          numpy\.dtype size changed, may indicate binary incompatibility\. expected 96 from c header, got 88
+          was removed in the numpy 2\.0 release
+          '(?:u?int|u?long)_t' is not a type identifier
+          pyarray_descr'... << has no member (?:named )?'(?:elsize|subarray|fields|names|alignment|f)'
+          module compiled against abi version 0x1000009
+      - match: compiled using numpy 1\.x cannot be run
+        then: |
+          multiarray failed to import
+          numpy is not available
+      - match: &numpy_name |
+          module 'numpy' has no attribute '(?P<name>\w{1,100})'
+          cannot import name '(?P<name>\w{1,100})' from 'numpy'
+        where: {name: 'int|float|complex|bool|object|str|long|unicode|typedict'}
+        facts: {numpy: '1.24', numpy_python: '3.11'}
+      - match: *numpy_name
+        where: {name: '(float|complex|string|unicode)_|bool8|u?int0|nan|inf|infty|product|cumproduct|alltrue|sometrue|round_|in1d|trapz|row_stack|\w+warning|axiserror'}
+
+  dependency-too-new:
+    symptom: >-
+      `cannot import name 'url_quote' from 'werkzeug.urls'`.
+    summary: The installed {import|package} lacks {name|a name} that other code uses. Usually it has moved on since that code was written.
+    fix: >-
+      Pin the package that provides {import|the module} to a release from the time of the code that imports it: `pip install "NAME<VERSION"`. If that
+      code is the newer one, upgrade the package instead.
+    with_hpcbuild: >-
+      `hpcbuild setup --create ENV --as-of DATE` takes the releases of a day on which the code worked. For one package, add `--with "NAME<VERSION"`.
+    yields_to: [extension-not-built, build-dependency-missing]
+    rules:
+      - match: cannot import name '(?P<name>\w{1,100})' from '(?P<import>\w{1,100})[\w.]{0,200}' \([^\n()]{0,300}/(?:site|dist)-packages/
+        level: first-error
+      # These messages do not say where the module lies, so it could be the project's own unless it is well known.
+      - match: |
+          module '(?P<import>\w{1,100})[\w.]{0,200}' has no attribute '(?P<name>\w{1,100})'
+          no module named '(?P<import>\w{1,100})\.(?P<name>[\w.]{1,200})'(?!; )
+        where: {import: 'torch|torchvision|torchaudio|torchmetrics|pytorch_lightning|transformers|diffusers|huggingface_hub|timm|pil|scipy|sklearn|skimage|pandas|matplotlib|networkx|jax|keras|tensorflow|mmcv', name: '(?!_c$).*'}
+        unless: partially initialized module
+        level: first-error
+      - match: descriptors can(?:not| not) (?:not )?be created directly
+        summary: The code was generated for an older protobuf than the env's.
+        fix: '`pip install "protobuf<3.21"`, and add that line to the install file.'
+        with_hpcbuild: '`hpcbuild submit "protobuf<3.21"`, or for a project `hpcbuild setup --with "protobuf<3.21"`.'

@@ -182,6 +182,7 @@ causes:
     fix: >-
       `unset PYTHONPATH PYTHONHOME _PYTHON_SYSCONFIGDATA_NAME _CONDA_PYTHON_SYSCONFIGDATA_NAME`, unload other Python modules, and build in a
       clean folder. Failing that, make the env again.
+    yields_to: [env-damaged]
     rules:
       - match: |
           no module named '?_sysconfigdata\w*
@@ -218,3 +219,30 @@ causes:
     fix: >-
       Use `uv run --no-sync`, `uv sync --inexact --no-install-package NAME` or `pixi run --as-is`. Repeating the hpcbuild command restores a
       build from the store.
+
+  cross-device-rename:
+    symptom: >-
+      `Invalid cross-device link`.
+    summary: The build renames a file onto another file system, as a `setup.py` does that moves a downloaded wheel into pip's cache.
+    fix: >-
+      Add `--no-cache-dir`, or put `TMPDIR`, `PIP_CACHE_DIR` and the source on one file system. If it had downloaded a wheel, you can also install
+      that one directly.
+    with_hpcbuild: Set the package's switch that makes it compile, such as `--set NAME_FORCE_BUILD=TRUE`, or change its `os.rename` to `shutil.move` with `--patch FILE`.
+    rules:
+      - match: |
+          invalid cross-device link
+          \[errno 18\]
+          cross-device link not permitted
+
+  env-damaged:
+    symptom: >-
+      `No module named 'encodings'` with `PYTHONHOME = (not set)`, or `No module named 'pip._internal'`.
+    summary: Files of the env are gone, as after a purge of scratch.
+    fix: Make the env again, on storage that is not purged.
+    with_hpcbuild: Make a new env on storage that is not purged, with `hpcbuild setup --create ENV` in the project's folder. Stored builds are used again.
+    rules:
+      - match: no module named '?encodings\b
+        needs: pythonhome = \(not set\)
+      - match: |
+          no module named '?pip\._(?:internal|vendor)\b(?!\.)
+          /torch/lib/libtorch_global_deps\.so<COLON> << cannot open shared object

@@ -117,7 +117,7 @@ causes:
           Delete the THC includes and any `extern THCState` line, and include `ATen/cuda/CUDAContext.h`. `THCudaCheck` becomes `AT_CUDA_CHECK`,
           `THCCeilDiv` becomes `at::ceil_div` from `ATen/ceil_div.h`, and the stream is `at::cuda::getCurrentCUDAStream()`.
         with_hpcbuild: &patch_thc >-
-          The build job replaces THC's main headers, state, checks and allocator by itself. Its BLAS and tensor functions have to be rewritten with ATen:
+          The build job replaces THC's main headers, state, checks, allocator and BLAS calls by itself. Its tensor functions have to be rewritten with ATen:
           build a newer revision (`--ref`), or pass that change with `--patch FILE`.
       - match: '@undeclared-name'
         where: {name: 'thc(state|uda|ceildiv|tensor|blas)\w*|thargcheck|therror|thassert'}
@@ -131,6 +131,45 @@ causes:
           torch\.utils\.ffi is deprecated
         summary: The package builds with `torch.utils.ffi`, which torch 1.0 removed.
         fix: Use a revision or fork of the package that builds with `torch.utils.cpp_extension`.
+
+  removed-cuda-api:
+    symptom: >-
+      `namespace "cub" has no member "Max"`, or `cudaDeviceProp` has no member `clockRate`.
+    summary: The source uses {name|something} that CUDA {removed_in|13} has removed.
+    fix: >-
+      Use a newer revision of the package, or a toolkit and torch for a CUDA before {removed_in|13}.
+    with_hpcbuild: >-
+      The job restores the usual names of CUDA 12 by itself. For others, build a newer `--ref`, update the source with `--patch FILE`, or use an env whose torch
+      is for a CUDA before {removed_in|13}.
+    rules:
+      - match: '@missing-member'
+        where: {scope: 'cub(::\w+)?', name: 'max|min|sum|laneid'}
+        fix: >-
+          Write `::cuda::maximum<>` for `cub::Max`, `::cuda::minimum<>` for `cub::Min`, `::cuda::std::plus<>` for `cub::Sum` and
+          `::cuda::ptx::get_sreg_laneid` for `cub::LaneId`, with `#include <cuda/functional>` and `#include <cuda/ptx>`. Or use a toolkit and torch for CUDA 12.
+        with_hpcbuild: The job declares these names again by itself. If the package defines one too, pass the change with `--patch FILE`.
+      - match: '@missing-member'
+        where: {scope: 'cub(::\w+)?', name: 'difference|division|(in)?equality|warpid|lanemask(lt|le|gt|ge)|cta_sync\w*|warp_(sync|any|all|ballot)|shfl_idx_sync|int2type|divideandroundup|bfi|prmt|iadd3|sh[lr]_add|(transform|counting|constant|texref)inputiterator|discardoutputiterator|gridbarrier\w*|devicespmv|mutex|fplimits'}
+      - match: '@missing-member'
+        where: {scope: 'thrust(::\w+)?', name: 'identity|(unary|binary)_function|optional|async|not[12]|null_type'}
+      - match: '@missing-member'
+        where: {scope: cudadeviceprop, name: '(memory)?clockrate|computemode|deviceoverlap|kernelexectimeoutenabled|maxtexture1dlinear|singletodoubleprecisionperfratio'}
+        summary: CUDA 13 has removed `{name|clockRate}` from `cudaDeviceProp`.
+        fix: >-
+          Ask `cudaDeviceGetAttribute(&value, ATTRIBUTE, device)` for it, with `cudaDevAttrClockRate`, `cudaDevAttrMemoryClockRate`,
+          `cudaDevAttrComputeMode` or their kin. Or use a toolkit and torch for CUDA 12.
+        with_hpcbuild: The job makes this change by itself in most C++ and CUDA code. Elsewhere, pass it with `--patch FILE`.
+      - match: '@undeclared-name'
+        where: {name: 'cudathread(synchronize|exit|[gs]etlimit|[gs]etcacheconfig)|cub_(max|min|quotient_ceiling)|cudalaunchcooperativekernelmultidevice'}
+      - match: '@missing-file'
+        where: {file: 'cub/iterator/(constant_input|counting_input|discard_output|transform_input)_iterator\.cuh'}
+      - match: '@undeclared-name'
+        where: {name: 'cuda(un)?bind(texture|surface)\w*'}
+        facts: {removed_in: '12'}
+      - match: |
+          error: << texture is not a template
+          'texture' does not name a type
+        facts: {removed_in: '12', name: a texture reference}
 
   arch-too-old-for-source:
     symptom: >-

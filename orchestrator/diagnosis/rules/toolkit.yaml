@@ -161,6 +161,7 @@ causes:
     fix: >-
       Point `CUDA_HOME` at a complete toolkit. With conda, `conda install -c conda-forge cuda-libraries-dev cuda-cudart-dev cuda-cccl cuda-version={cuda|VERSION}`,
       then add `$CONDA_PREFIX/targets/x86_64-linux/include` to `CPATH` and `$CONDA_PREFIX/lib` to `LIBRARY_PATH`.
+    yields_to: [removed-cuda-api]
     rules:
       - match: '@missing-file'
         where: {file: '(thrust|cub|cuda/std)/[\w./]+|cuda/\w+'}
@@ -185,3 +186,40 @@ causes:
           notfound\b[\s\S]{0,200}?\bcuda_<CUDA_LIBRARY>_library
           cuda::<CUDA_LIBRARY>[\s\S]{0,60} << was not found
           failed to find nvtoolsext
+
+  toolkit-mixed:
+    symptom: >-
+      `cicc: not found`, or `Unsupported .version` from ptxas.
+    summary: nvcc does not find the other parts of its toolkit, or finds those of another release.
+    fix: >-
+      Set `CUDA_HOME` to the one folder of a whole toolkit, with no colon in it, and `export PATH=$CUDA_HOME/bin:$PATH`. Do not start nvcc
+      through a copy or a link. With conda, give all CUDA packages one release: `conda install -c conda-forge cuda-toolkit={cuda|VERSION}`.
+    with_hpcbuild: Choose another toolkit with `--stack NAME`, or correct this stack's `cuda_home` in the site file.
+    rules:
+      - match: '@missing-command'
+        where: {file: '(.*/)?(cicc|cudafe\+\+|ptxas|fatbinary|nvlink)'}
+      - match: |
+          (?:cicc|cudafe\+\+|ptxas|fatbinary|nvlink)<COLON> << no such file
+          unsupported \.version <V>; current version is
+          cuda compiler and cuda toolkit headers are incompatible
+          nvlink... << newer than toolkit
+          path to libdevice library not specified
+          (?:fatbinary|ptxas) fatal\s*: unknown option '-*(?:image3|cicc-cmdline|embedded-fatbin)
+
+  nccl-too-old:
+    symptom: >-
+      `identifier "ncclSend" is undefined`.
+    summary: The NCCL that the build found is older than the source needs[[, and lacks `{name}`]][[, and lacks `{symbol}`]].
+    fix: >-
+      Unload the old NCCL module, and take it off `CPATH`, `LIBRARY_PATH` and `LD_LIBRARY_PATH`. Then load a newer one, or put torch's own first:
+      `site-packages/nvidia/nccl/include` on `CPATH`, and the `lib` beside it on the other two.
+    with_hpcbuild: >-
+      The job supplies torch's own NCCL. Take any other off `CPATH` and out of the stack's modules. If torch's is too old, build an older `--ref`.
+    yields_to: [torch-libraries-mismatch, cuda-dev-files-missing]
+    rules:
+      # Every release has the basic names, so their absence means that nccl.h or the library was left out.
+      - match: '@undeclared-name'
+        where: {name: &newer_nccl 'nccl(?!comm_t$|result_t$|uniqueid$|success$|allreduce$|comminitrank$|geterrorstring$|getuniqueid$|commdestroy$|check$)[a-z]\w+'}
+        unless: nccl(?:comm_t|result_t|uniqueid|success)' (?:is undefined|was not declared|does not name|has not been)
+      - match: '@undefined-symbol'
+        where: {symbol: *newer_nccl}
