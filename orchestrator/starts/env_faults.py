@@ -48,7 +48,7 @@ def with_lost_files(world: World, resolved: Resolved, suspects: Iterable[str] = 
     incoming, findings = {node.name for node in graph.change}, list(resolved.findings)
     in_use = _in_use(graph, env, suspects)
     for name, (version, metadata) in Env.of(env).distributions([env.site_packages]).items():
-        lost = _lost_files(metadata) if name in in_use and name not in incoming else []
+        lost = installed.lost_files(metadata) if name in in_use and name not in incoming else []
         if not lost:
             continue
         first = lost[0].relative_to(env.site_packages)
@@ -84,20 +84,6 @@ def _in_use(graph: Graph, env: EnvFacts, suspects: Iterable[str]) -> dict[str, s
                 askers[needed] = name
                 waiting.append(needed)
     return askers
-
-
-def _lost_files(metadata: Path) -> list[Path]:
-    """A folder is listed once, since asking for each file is slow on a shared file system."""
-    listings: dict[Path, set[str]] = {}
-    lost = []
-    for path in installed.listed(metadata):
-        folder = path.parent
-        if folder not in listings:
-            is_readable = os.access(folder, os.R_OK) and os.path.isdir(folder)
-            listings[folder] = set(os.listdir(folder)) if is_readable else set()
-        if path.name not in listings[folder] and path.suffix != ".pyc" and not installed.is_stray(path):
-            lost.append(path)
-    return sorted(path for path in lost if metadata.parent in path.parents and metadata not in path.parents)
 
 
 def _same_release(world: World, name: str, version: str, metadata: Path) -> IndexWheel | None:

@@ -49,8 +49,9 @@ def try_entries(home: Home, plan: Plan, entries: list[EntryPoint]) -> Proof:
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     try:
         leaving = _lay_out(home, plan, folder)
-    except StepError:
-        return proof  # The check meets the same obstacle, and names it.
+    except (StepError, OSError):
+        shutil.rmtree(folder, ignore_errors=True)
+        return proof  # The check lays them out again, and names the obstacle if it meets it too.
     words = {word for node in unbuilt for text in _texts_of(node) for word in words_of(text)}
     question = Question(
         proof.project,

@@ -9,6 +9,7 @@ from orchestrator.env import PAYLOAD
 from orchestrator.payload.base import typed_json
 from orchestrator.payload.records.starts import Question, Starts, words_of
 from orchestrator.projects import entry_points
+from tests.beds import stacks
 from tests.beds.researcher import contents
 from tests.starts.projects import write
 
@@ -25,7 +26,7 @@ PACKAGES = {
 }
 
 
-def try_project(folder, files, named=(), **more):
+def try_project(folder, files, named=(), python=sys.executable, **more):
     """Return what became of each script."""
     prefix, project = folder / "env", write(folder / "paper", files)
     site = write(prefix / "lib/site-packages", PACKAGES)
@@ -35,7 +36,7 @@ def try_project(folder, files, named=(), **more):
     )
     typed_json.write(folder / "question.json", question)
     before = contents(project), contents(prefix)
-    command = [sys.executable, "-S", PAYLOAD, "starts", folder]
+    command = [python, "-S", PAYLOAD, "starts", folder]
     subprocess.run(command, env={"PYTHONPATH": str(site)}, check=True, timeout=120)
     assert (contents(project), contents(prefix)) == before and not list(project.rglob("__pycache__"))
     return {start.entry.script: start for start in typed_json.read(folder / "starts.json", Starts).entries}
@@ -90,12 +91,13 @@ MODULES = {
 }
 
 
-@pytest.fixture(scope="module")
-def outcomes(tmp_path_factory):
+@pytest.fixture(scope="module", params=["this Python", "3.7"])
+def outcomes(tmp_path_factory, request):
+    python = stacks.python("3.7") / "bin/python" if request.param == "3.7" else sys.executable
     files = {"lib/__init__.py": ""}
     for name, (text, _) in MODULES.items():
         files.update({f"lib/{name}.py": text, f"use_{name}.py": f"import lib.{name}"})
-    return try_project(tmp_path_factory.mktemp("modules"), files)
+    return try_project(tmp_path_factory.mktemp("modules"), files, python=python)
 
 
 @pytest.mark.parametrize("name", MODULES)
@@ -144,6 +146,14 @@ def test_no_work_is_done_by_a_script_or_by_what_it_imports(tmp_path):
     """
     files = {"train.py": f"{work}\n        import config\n        import last", "config.py": work}
     assert try_project(tmp_path, files)["train.py"].lacks == ["last"]
+
+
+def test_nor_by_an_installed_copy_of_the_project_or_a_folder_beside_it(tmp_path):
+    config = "import argparse\nargparse.ArgumentParser().error('--data is required')\nimport last"
+    write(tmp_path, {"env/lib/site-packages/paper/config.py": config, "common/flags.py": f"{config}_too"})
+    script = "import sys, paper.config\nsys.path.append('../common')\nimport flags"
+    starts = try_project(tmp_path, {"train.py": script, "src/paper/config.py": config})
+    assert starts["train.py"].lacks == ["last", "last_too"]
 
 
 def test_each_script_searches_its_own_path(tmp_path):

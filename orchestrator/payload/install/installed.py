@@ -165,6 +165,20 @@ def is_whole(layout: Layout, package: str) -> bool:
     return True
 
 
+def lost_files(copy: Path) -> list[Path]:
+    """Return the package's files in site-packages that are gone, apart from byte code and metadata."""
+    listings: dict[Path, set[str]] = {}  # Asking for each file is slow on a shared file system.
+    lost = []
+    for path in listed(copy):
+        folder = path.parent
+        if folder not in listings:
+            is_readable = os.access(folder, os.R_OK) and os.path.isdir(folder)
+            listings[folder] = set(os.listdir(folder)) if is_readable else set()
+        if path.name not in listings[folder] and path.suffix != ".pyc" and not is_stray(path):
+            lost.append(path)
+    return sorted(path for path in lost if copy.parent in path.parents and copy not in path.parents)
+
+
 def shared_files(layout: Layout, *packages: str) -> list[Path]:
     """Return the files of the packages that another package lists too."""
     metadata = [copy for package in packages for copy in copies(layout, package)]

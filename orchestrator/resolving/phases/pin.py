@@ -88,7 +88,8 @@ def _route_of_line(resolution: Resolution, candidate: Candidate) -> Route:
     if record is None or record.build is None:
         return Route.PIP
     is_for_other_torch = record.build.uses_torch and record.build.parts["torch"] != env.torch_identity
-    if is_for_other_torch or request.force or request.has_build_settings:
+    has_lost_files = any(map(installed.lost_files, installed.copies(env.layout, record.package)))
+    if is_for_other_torch or has_lost_files or request.force or request.has_build_settings:
         return Route.OWN
     return Route.PIP
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import filecmp
 import os
 import sys
 import traceback
@@ -25,6 +26,9 @@ class Importer:
         """The import that the project is making, unless it is within a `try`."""
         self.added_folders: list[str] = []
         self.broken: dict[str, BaseException] = {}
+        self._folders = [self.project]
+        self._sources = [each for each in (self.project, f"{self.project}/src") if os.path.isdir(each)]
+        self._top_names = {name for each in self._sources for name in os.listdir(each)}
         self._leaving = leaving
         self._leaving_names = {os.path.basename(path).partition(".")[0] for path in leaving}
         self._files: dict[tuple[str, bool], Rewritten] = {}
@@ -69,14 +73,30 @@ class Importer:
         """Return whether a file, or a folder that ends in a slash, is the project's."""
         if file.startswith("<"):
             return False
+        if self._is_installed_copy(file):
+            return True
         folder = os.path.abspath(os.path.dirname(file))
         if folder not in self._is_own:
             places = [folder, os.path.realpath(folder)]
-            is_inside = any(is_below(place, [self.project]) for place in places)
+            is_inside = any(is_below(place, self._folders) for place in places)
             # The env may lie in the project's folder.
             is_of_env = "/site-packages" in folder or is_below(places[1], [os.path.dirname(os.__file__)])
             self._is_own[folder] = is_inside and not is_of_env
         return self._is_own[folder]
+
+    def _is_installed_copy(self, file: str) -> bool:
+        """Over --host the project is not installed as editable."""
+        _, mark, inner = file.rpartition("/site-packages/")
+        if not mark or not inner.endswith(".py") or inner.partition("/")[0] not in self._top_names:
+            return False
+        sources = filter(os.path.isfile, (os.path.join(each, inner) for each in self._sources))
+        return os.path.isfile(file) and any(filecmp.cmp(source, file, shallow=False) for source in sources)
+
+    def adopt(self, folder: str) -> None:
+        """Take a folder that the project puts on the path for its own, even if it lies outside."""
+        if not self.is_own(f"{folder}/") and "/site-packages" not in folder:
+            self._folders.append(os.path.realpath(folder))
+            self._is_own.clear()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         spec = None

@@ -100,9 +100,12 @@ class Trial:
                 raise SystemExit
             if _is_exception(function):
                 return function(*[each for each in arguments if each is not UNKNOWN])
+            edits_path = getattr(function, "__self__", None) is sys.path
             if calls.may_be_made(function, [*arguments, *options.values()]):
+                if edits_path and arguments and isinstance(arguments[-1], str):
+                    self._importer.adopt(arguments[-1])
                 return function(*arguments, **options)
-            if getattr(function, "__self__", None) is sys.path:
+            if edits_path:
                 self._judge.is_path_known = False
             own = self._importer.with_body(function)
             if own is None:
