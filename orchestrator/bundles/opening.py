@@ -23,6 +23,7 @@ from orchestrator.errors import InputError
 from orchestrator.model.source import BundledSource
 from orchestrator.payload.base import files, ownership, typed_json
 from orchestrator.payload.base.wheels import stays_inside
+from orchestrator.payload.records.index_rules import is_override, is_rule
 from orchestrator.sources import archives, snapshot
 from orchestrator.sources.target import Location
 from orchestrator.text import has_control_characters
@@ -41,7 +42,11 @@ class Bundle:
 
     def pip_options(self, others: Sequence[str]) -> tuple[str, ...]:
         """Return the options with which it takes the place of every index."""
-        local = [each for each in others if each == "--pre" or "=file:" in each]
+        local = []
+        for option in others:
+            # The project's index rules chose what the bundle holds.
+            if option == "--pre" or is_override(option) or ("=file:" in option and not is_rule(option)):
+                local.append(option)
         return tuple(dict.fromkeys([*local, "--no-index", f"--find-links={self.folder.as_uri()}"]))
 
     def source_at(self, location: Location | None) -> BundledSource | None:

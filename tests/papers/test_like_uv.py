@@ -1,13 +1,18 @@
 """Projects of uv's get what uv itself would give them. A local folder stands for the public index."""
 
+import http.server
 import os
 import sys
+import threading
 from pathlib import Path
 
 import pytest
 from packaging.version import Version
+from pip._internal.network.session import PipSession
 
 from orchestrator.config.site import Network
+from orchestrator.payload.in_pip.rules import _may_have
+from orchestrator.payload.records.index_rules import ProjectIndex
 from orchestrator.projects import fitting
 from orchestrator.projects.listing import Listing
 from orchestrator.projects.reading import read_install_files
@@ -107,6 +112,23 @@ def test_the_public_index_does_not_stand_in_for_one_that_is_gone(user, lab, pack
     os.rename(user.folder / lab, user.folder / "gone")
     said = user.run("setup", project, "--dry-run", status=1).stdout
     assert f"requirement {package}" in said
+
+
+def test_only_a_server_that_answers_can_say_that_it_lacks_a_package():
+    class Answers(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response({"/lacking/": 404, "/closed/": 401, "/broken/": 500}.get(self.path, 200))
+            self.end_headers()
+            self.wfile.write(b'<a href="My_Tool-1.0-py3-none-any.whl">')
+
+    session = PipSession()
+    session.trust_env = session.auth.prompting = False
+    with http.server.HTTPServer(("127.0.0.1", 0), Answers) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        index = ProjectIndex(f"http://127.0.0.1:{server.server_port}")
+        names = ["my-tool", "tool", "lacking", "closed", "broken"]
+        assert [name for name in names if _may_have(session, index, name)] == ["my-tool", "closed", "broken"]
+        server.shutdown()
 
 
 def test_a_lock_gives_what_uv_exports(tmp_path):

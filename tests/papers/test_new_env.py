@@ -3,6 +3,7 @@
 import datetime
 import os
 import signal
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -230,6 +231,20 @@ def test_a_named_conda_env_with_the_projects_python(user, project):
     code = "import helper, six, sys, torch.version; print(sys.version_info[1], torch.version.cuda)"
     assert user.python(code, envs / "new") == "10 12.4"
     assert list(envs.glob("new/conda-meta/six-*")) and os.listdir(envs) == ["new"]
+
+
+def test_what_conda_chose_stands_even_against_the_packages_own_metadata(user, offline_forge):
+    """conda-forge's scipy 1.7.1 comes with a NumPy that its metadata rules out."""
+    (packages,) = user.env.glob("lib/*/site-packages")
+    for name, requires in (("array", []), ("science", ["array<2"])):
+        with zipfile.ZipFile(wheel(user.folder, name, 2, {"INFO/INSTALLER": "conda"}, requires)) as archive:
+            archive.extractall(packages)
+    wheel(offline_forge.releases, "array", 1, {})
+    wheel(offline_forge.releases, "helper", 1, {"helper.py": ""}, ["science"])
+
+    plan = user.json("submit", "-r", user.write("r.txt", "array\nscience\nhelper"), "--dry-run")
+
+    assert [each["name"] for each in plan["packages"] if each["how"] == "index"] == ["helper"]
 
 
 @pytest.mark.parametrize("lines", ["torch==2.4.1", "torch==2.5.1\nmissing", "torch==2.5.1\nbroken"])

@@ -41,6 +41,7 @@ def main(arguments: list[str]) -> int:
     if question is None:
         return int(run(words))
     rules.apply_overrides(of_project)
+    _leave_condas_choices()
     chooser, complaints = _Chooser(question), _Complaints()
     logging.getLogger("pip._vendor.urllib3.connectionpool").addFilter(complaints)
     status = int(run(words))
@@ -75,6 +76,20 @@ def _read_old_metadata() -> None:
             strictly(requirement, in_todays_syntax(requirement_string))
 
     module.Requirement.__init__ = leniently
+
+
+def _leave_condas_choices() -> None:
+    """conda solves by its own metadata. What it installed stands, whatever an installed package's says."""
+    installed = _of_pip("_internal.resolution.resolvelib.candidates").AlreadyInstalledCandidate
+    all_dependencies = installed.iter_dependencies
+
+    def iter_dependencies(candidate: Any, with_requires: bool) -> Iterator[Any]:
+        for requirement in filter(None, all_dependencies(candidate, with_requires)):
+            present = candidate._factory._installed_dists.get(requirement.project_name)
+            if present is None or present.installer != "conda":
+                yield requirement
+
+    installed.iter_dependencies = iter_dependencies
 
 
 class _Chooser:

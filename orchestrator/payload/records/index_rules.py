@@ -43,6 +43,10 @@ def is_rule(option: str) -> bool:
     return option.startswith((_INDEX_OF, _LINKS_OF, _OVERRIDE))
 
 
+def is_override(option: str) -> bool:
+    return option.startswith(_OVERRIDE)
+
+
 class IndexRules:
     def __init__(self, options: Sequence[str]) -> None:
         self.pinned: dict[str, ProjectIndex] = {}
@@ -51,7 +55,7 @@ class IndexRules:
         self.overrides: list[str] = []
         for option in options:
             value = option.partition("=")[2]
-            if option.startswith(_OVERRIDE):
+            if is_override(option):
                 self.overrides.append(value)
             elif is_rule(option):
                 name, _, url = value.partition("=")
