@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 
 from orchestrator.errors import HpcbuildError
 from orchestrator.model.findings import Finding, error
+from orchestrator.payload.records.index_rules import IndexRules
 from orchestrator.planning.compatibility import short
 from orchestrator.resolving import choosing
 from orchestrator.resolving.work import Candidate, Resolution
@@ -52,9 +53,12 @@ def of_pip(resolution: Resolution, failure: HpcbuildError, asked: dict[str, Cand
 
 def _no_releases(resolution: Resolution, candidates: list[Candidate], failure: PipError) -> Finding:
     python = short(resolution.world.facts.env.version)
+    pinned = IndexRules(resolution.world.request.pip_options).pinned
     lines, fix = [], _CHANGE
     for candidate in candidates:
-        if candidate.name_on_index in failure.survey.outgrown:
+        if own_index := pinned.get(candidate.name_on_index or ""):
+            problem = f"must come from {own_index.url}, which gives no such release for Python {python}"
+        elif candidate.name_on_index in failure.survey.outgrown:
             problem, fix = f"has wheels only for Pythons before {python}", _CHANGE + _CREATE
         else:
             problem = f"has no release on the index for Python {python} on this machine"

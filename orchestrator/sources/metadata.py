@@ -97,6 +97,7 @@ def describe(
         or keywords.get("version")
         or config.get("metadata", "version", fallback=None)
     )
+    name = name or _table(_table(project, "tool"), "poetry").get("name")
     build_system = _table(project, "build-system")
     texts = {
         **{path: read(path) for path in also},

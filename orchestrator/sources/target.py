@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from orchestrator.config import catalog
 from orchestrator.config.recipe import Recipe
@@ -18,6 +19,7 @@ from orchestrator.config.request import Request
 from orchestrator.errors import InputError
 from orchestrator.home import Home
 from orchestrator.payload.base.wheels import stays_inside
+from orchestrator.payload.records.index_rules import IndexRules
 from orchestrator.secrecy import public_text
 from orchestrator.sources import git, snapshot
 from orchestrator.sources.metadata import SCRIPT_SETTING
@@ -158,6 +160,9 @@ def resolve_target(home: Home, request: Request) -> Target:
     if request.recipe:
         recipe = catalog.find_recipe(home, request.recipe)
     recipe = recipe or catalog.recipe_for(home, name) or Recipe(name=name)
+    is_pinned = canonicalize_name(name or what) in IndexRules(request.pip_options).pinned
+    if is_pinned and recipe.source.git:
+        recipe = Recipe(name=name or what)  # The recipe is about the public repository.
     named = location
     if recipe.source.git and (location is None or location.kind == "index"):
         named = upstream_of(recipe)

@@ -16,6 +16,7 @@ from orchestrator.projects.pyproject import TomlFile
 from orchestrator.projects.reading import read_install_files
 from orchestrator.resolving import identity
 from orchestrator.resolving.requirements import Root
+from orchestrator.sources.metadata import distribution_in
 from tests.papers.lookalikes import HOST, write
 
 REQUIREMENTS = f"""\
@@ -199,6 +200,7 @@ def test_poetrys_versions(constraint, specifier):
 POETRY = f"""\
 [tool.poetry]
 package-mode = false
+name = "Poem"
 [tool.poetry.dependencies]
 python = "^3.10"
 Tool = {{version = "^1.0", extras = ["fast"]}}
@@ -256,7 +258,7 @@ def test_poetrys_tables():
     assert (set(asked(listing)), listing.python.specifier) == (wanted, "<4,>=3.10")
     assert list(IndexRules(listing.pip_options).pinned) == ["private"] and not said(listing)
     assert set(asked(read("pyproject.toml", "nice-plots", "docs"))) == {*wanted, "plots", "writer"}
-    assert not TomlFile(Path("pyproject.toml")).is_package
+    assert not TomlFile(Path("pyproject.toml")).is_package and distribution_in(Path.cwd()) == "poem"
 
 
 def test_poetrys_lock_holds_where_the_project_has_not_moved_on():
@@ -265,7 +267,7 @@ def test_poetrys_lock_holds_where_the_project_has_not_moved_on():
     locked = {"tool[fast]==1.4", "base==1", "speed==3", "private==0.5", "split==2.0"}
     assert set(asked(listing)) == {*locked, f"ops @ git+{HOST}ops@1234abc", "checker<2.2,>=2.1"}
     assert [each.hashes for each in listing.requirements if each.hashes] == [("abc",)]
-    assert "has checker==1.9, and pyproject.toml:14 asks for" in said(listing)
+    assert "has checker==1.9, and pyproject.toml:15 asks for" in said(listing)
 
 
 @pytest.mark.parametrize(

@@ -10,13 +10,16 @@ import pytest
 from packaging.version import Version
 from pip._internal.network.session import PipSession
 
+from orchestrator.config.request import Request
 from orchestrator.config.site import Network
+from orchestrator.home import Home
 from orchestrator.payload.in_pip.rules import _may_have
 from orchestrator.payload.records.index_rules import ProjectIndex
 from orchestrator.projects import fitting
 from orchestrator.projects.listing import Listing
 from orchestrator.projects.reading import read_install_files
 from orchestrator.sources.index import Index
+from orchestrator.sources.target import resolve_target
 from tests.beds.machine import sh
 from tests.faults.envs import wheel
 from tests.papers.lookalikes import write
@@ -106,12 +109,19 @@ def test_setup_installs_the_very_files_that_uv_does(user):
     assert origins(user.python) == expected
 
 
-@pytest.mark.parametrize(("lab", "package"), [("lab", "pinned"), ("first", "")])
-def test_the_public_index_does_not_stand_in_for_one_that_is_gone(user, lab, package):
+@pytest.mark.parametrize(("lab", "refusal"), [("lab", "pinned must come from"), ("first", "has no release")])
+def test_the_public_index_does_not_stand_in_for_one_that_is_gone(user, lab, refusal):
     project = publish(user.folder)
     os.rename(user.folder / lab, user.folder / "gone")
     said = user.run("setup", project, "--dry-run", status=1).stdout
-    assert f"requirement {package}" in said
+    assert refusal in said
+
+
+def test_a_recipes_repository_does_not_stand_in_for_a_labs_index():
+    options = ProjectIndex("https://lab.example.org").options_for("tiny-cuda-nn")
+    home = Home.from_environment()
+    assert resolve_target(home, Request(what="tiny-cuda-nn")).location.kind == "git"
+    assert resolve_target(home, Request(what="tiny-cuda-nn", pip_options=options)).location.kind == "index"
 
 
 def test_only_a_server_that_answers_can_say_that_it_lacks_a_package():
