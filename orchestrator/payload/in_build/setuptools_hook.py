@@ -78,11 +78,12 @@ def _note_project(distribution: Any) -> None:
         if extensions and distribution.metadata.name in (None, "UNKNOWN"):
             # Two scripts without a name would otherwise replace each other in the env.
             distribution.metadata.name = _name_after(extensions[0])
-        shared = distribution.include_dirs or []
+        absent = []
+        if not settings.may_compile:  # In a job, to list a folder would make it an input of the build.
+            for extension in extensions:
+                absent += missing_headers.absent_folders(settings, extension, distribution.include_dirs or [])
         project = Events(
-            lacks_include_folder=any(
-                missing_headers.absent_folders(settings, each, shared) for each in extensions
-            ),
+            lacks_include_folder=bool(absent),
             has_extensions=bool(extensions or distribution.libraries),
             setup_requires=[str(each) for each in distribution.setup_requires or []],
             extension_sources=[os.path.abspath(source) for source in sources],
