@@ -18,7 +18,7 @@ from .judging import Judge
 from .rewriting import Statement
 
 _MOST_CALLS_AND_ITEMS = 20_000
-_ITERABLE: tuple[type, ...] = (
+_ITERABLE: Any = (
     list,
     tuple,
     dict,
