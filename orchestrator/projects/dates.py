@@ -100,17 +100,17 @@ def _newest_pin(listing: Listing, network: Network) -> ProjectDate | None:
     if not pins:
         return None
     index = Index(network, listing.pip_options)
-    with ThreadPoolExecutor(_PARALLEL_QUESTIONS) as pool:
-        dates = list(pool.map(lambda pin: _date_of_pin(index, pin), pins))
+    try:
+        with ThreadPoolExecutor(_PARALLEL_QUESTIONS) as pool:
+            dates = list(pool.map(lambda pin: _date_of_pin(index, pin), pins))  # A failure cancels the rest.
+    except HpcbuildError:
+        return None  # Resolving reports it, if it needs that index.
     return max(filter(None, dates), default=None)
 
 
 def _date_of_pin(index: Index, pin: Listed) -> ProjectDate | None:
     requirement = Requirement(pin.what)
-    try:
-        days = index.upload_days(pin.name)
-    except HpcbuildError:
-        return None  # Resolving reports it, if it needs that index.
+    days = index.upload_days(pin.name)
     # A local tag, as in torch==2.0.1+cu118, is on no public index.
     for clause in requirement.specifier:
         if is_pinned(requirement) and clause.operator.startswith("=="):

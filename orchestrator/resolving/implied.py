@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,6 +17,7 @@ from orchestrator.model.findings import warning
 from orchestrator.model.graph import FromSource, Incoming, IndexWheel, Node, wheel_of
 from orchestrator.model.source import Source
 from orchestrator.payload.base import wheels
+from orchestrator.payload.base.failure import StepError
 from orchestrator.payload.install import installed
 from orchestrator.planning.compatibility import release
 from orchestrator.planning.requirements import accepts, applicable
@@ -139,9 +141,10 @@ def _is_for_numpy_1(node: IndexWheel, day: str | None) -> bool:
     wheel = _wheel_at_hand(node)
     if wheel is None:
         return not node.url.endswith("-any.whl") and (day or _FIRST_FOR_NUMPY_2) < _FIRST_FOR_NUMPY_2
-    with wheels.opened(wheel) as archive:
+    with contextlib.suppress(StepError), wheels.opened(wheel) as archive:
         sizes = {each.filename: each.file_size for each in archive.infolist() if _is_module(each.filename)}
         return _use_numpy_1(map(archive.read, _smallest_first(sizes)))
+    return False
 
 
 def _is_module(path: str) -> bool:
@@ -179,9 +182,10 @@ def _imports_pkg_resources(node: Node) -> bool:
 
 @functools.cache
 def _wheel_imports_pkg_resources(wheel: Path) -> bool:
-    with wheels.opened(wheel) as archive:
-        for name in archive.namelist():
-            if name.endswith(".py") and not _NOT_IMPORTED.search(name) and _has_import(archive.read(name)):
+    with contextlib.suppress(StepError), wheels.opened(wheel) as archive:  # The install reports any damage.
+        for member in archive.infolist():
+            is_module = member.filename.endswith(".py") and not _NOT_IMPORTED.search(member.filename)
+            if is_module and member.file_size <= _LARGEST_MODULE and _has_import(archive.read(member)):
                 return True
     return False
 

@@ -18,6 +18,8 @@ from orchestrator.planning.requirements import applicable
 from orchestrator.sources import git
 
 _CYTHON_3 = datetime.date(2023, 7, 17)
+# The last of its series. A project's own pin may be too old for the env's Python.
+_CYTHON_BEFORE_3 = "Cython==0.29.37"
 # The last tools before each change that broke many a setup.py, with the newest Python on which they run.
 _OLDER_SETUPTOOLS = (
     (("setuptools<70", "wheel<0.45"), (3, 99)),  # It has pkg_resources.packaging, and the `test` command.
@@ -37,8 +39,8 @@ def cython_of_its_time(project: Project, day: datetime.date | None, env: EnvFact
     if "cython" not in text.lower() or release(env.version) >= (3, 13):
         return []
     days = list(filter(None, [_day_of(project.source), day]))
-    if days and min(days) < _CYTHON_3 and _allows(project, "Cython<3", env):
-        return ["Cython<3"]
+    if days and min(days) < _CYTHON_3 and _allows(project, _CYTHON_BEFORE_3, env):
+        return [_CYTHON_BEFORE_3]
     return []
 
 

@@ -33,7 +33,7 @@ def test_an_old_setup_py_gets_the_tools_of_its_time_and_a_lock_keeps_them(user, 
 
     said = user.run("submit", "arena==0.21").stdout
 
-    assert "The build gets its own Cython<3, setuptools<66, wheel<0.39" in said
+    assert "The build gets its own Cython==0.29.37, setuptools<66, wheel<0.39" in said
     assert user.python("import arena; print(arena.CYTHON)") == "0.29.37"
     user.run("lock", "-o", "pylock.toml")
     assert "setuptools-65.7.0" in (user.folder / "pylock.toml").read_text()

@@ -9,6 +9,7 @@ WHEEL is the pip to run, or empty for the env's. FOLDER holds question.json and 
 from __future__ import annotations
 
 import datetime
+import functools
 import importlib
 import json
 import logging
@@ -97,6 +98,7 @@ class _Chooser:
         self._question = question
         self._factory: Any = None
         self._version = _of_pip("_vendor.packaging.version")
+        self._release = functools.lru_cache(maxsize=None)(self._parse_release)
         self._days: dict[tuple[str, Any], str] = {}
         self._newest_python: dict[tuple[str, Any], int] = {}
         self.survey = Survey()
@@ -125,6 +127,9 @@ class _Chooser:
         finding.CandidateEvaluator.get_applicable_candidates = in_order
         factory.__init__ = without_reconsidered
 
+    def _parse_release(self, name: str, version: str) -> tuple[str, Any]:
+        return canonical(name), self._version.Version(version)
+
     def _read(self, page: Any) -> None:
         """Note what a page says of each release, from its files for other platforms too."""
         for file_name, time in _uploads(page):
@@ -132,11 +137,12 @@ class _Chooser:
             try:
                 if parts is None:
                     continue
-                release = (canonical(parts[1]), self._version.Version(parts[2]))
+                release = self._release(parts[1], parts[2])
             except self._version.InvalidVersion:
                 continue
-            if re.match(r"\d{4}-\d\d-\d\d", time):
-                day = self._days[release] = min(time[:10], self._days.get(release, time[:10]))
+            day = time[:10]
+            if day < self._days.get(release, "9") and re.fullmatch(r"\d{4}-\d\d-\d\d", day):
+                self._days[release] = day
                 self.survey.days.setdefault(release[0], {})[str(release[1])] = day
             python = re.search(r"-cp3(\d+)-cp3\w+-[\w.]*linux", file_name)
             if python:

@@ -7,6 +7,7 @@ import posixpath
 from dataclasses import replace
 from pathlib import Path
 
+from orchestrator.errors import HpcbuildError
 from orchestrator.model.findings import Finding, has_error, mended, routine
 from orchestrator.model.graph import SourceBuild, wheel_of
 from orchestrator.model.project import Project
@@ -105,8 +106,8 @@ def _ask_with_tools_of_its_time(
             break
         try:
             with_older, latest = ask(tools)
-        except PipError:
-            break  # The index lacks them.
+        except HpcbuildError:
+            break  # The index lacks them, or is out of reach.
         if not old_tools.is_refused_by_setuptools(latest):
             building, answer, candidate.older_tools = with_older, latest, tools
     if given := ", ".join([*cython, *candidate.older_tools]):
