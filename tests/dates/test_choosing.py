@@ -229,3 +229,16 @@ def test_a_project_that_is_uploaded_without_its_history_keeps_its_date(tmp_path,
     for name, value in dates.for_relay(tmp_path / "clone").items():
         monkeypatch.setenv(name, value)
     assert dates.project_date(upload, Listing(), None) == (datetime.date(2021, 1, 15), "its last commit")
+
+
+def test_certificates_are_todays_and_a_wheel_that_imports_pkg_resources_gets_it(index, plan):
+    index.wheel("certifi", 1, "2020-01-01")
+    for version, day in (("44", "2020-01-01"), ("81", "2026-02-01")):
+        index.wheel("setuptools", version, day)
+        index.wheel("certifi", version, day)
+    index.wheel(
+        "careful", 1, "2020-01-01", code="try:\n    import pkg_resources\nexcept ImportError:\n    pass"
+    )
+    index.wheel("audio", 1, "2020-01-01", code="import pkg_resources")
+    assert versions(plan("careful", "certifi", as_of="2020-06-01")) == {"careful": "1", "certifi": "81"}
+    assert versions(plan("audio", as_of="2020-06-01")) == {"audio": "1", "setuptools": "81"}
