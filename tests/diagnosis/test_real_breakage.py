@@ -141,8 +141,9 @@ BREAKS = {
     "a Python without its library": (
         "env-damaged",
         "",
-        """mkdir -p env/bin; cp "$(realpath "$PYTHON")" env/bin/python; echo ../lib > env/bin/python._pth
-        env/bin/python -c pass""",
+        """library=env/lib/$("$PYTHON" -c 'import sys; print("python%d.%d" % sys.version_info[:2])')
+        mkdir -p env/bin "$library/lib-dynload"; touch "$library/os.py"
+        cp "$(realpath "$PYTHON")" env/bin/python; env/bin/python -c pass""",
     ),
     "an nvcc away from its toolkit": (
         "toolkit-mixed",
