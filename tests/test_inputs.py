@@ -274,6 +274,8 @@ def test_each_input_that_was_read_gives_the_result_of_a_fresh_build(user, group)
 
 def test_no_input_that_was_not_read_causes_a_build(user):
     probe = Probe(user)
+    # make lists the top of the source, so the folder itself is an input. What it holds is not.
+    user.write("probe/data/scene/0000.png", "picture")
     first, _ = probe.submit()
     for kind, change in NOT_READ.items():
         change(probe)
