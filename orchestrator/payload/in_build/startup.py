@@ -22,6 +22,7 @@ def start(work: str) -> None:
     protection.refuse_writes(settings.protected)
     if len(command) == 4 and command[1].endswith("_in_process.py"):
         atexit.register(_leave_once_answered, os.getpid(), os.path.join(command[3], "output.json"))
+        _repeat_temporary_names(seed=os.path.relpath(os.getcwd(), work))
     staged = os.path.join(work, "staged", "lib")
     if os.path.isdir(staged):
         sys.path.insert(0, staged)
@@ -47,6 +48,16 @@ def start(work: str) -> None:
     python_inputs.PythonInputs(settings, after_import).start()
     if settings.nvcc:
         fixed_paths.redirect_nvcc(settings)
+
+
+def _repeat_temporary_names(seed: str) -> None:
+    """Give this process the same temporary names in every build. Its children still get random ones.
+
+    Backends compile in such folders, and a folder's name is part of each object's key in the compiler cache.
+    """
+    import tempfile
+
+    tempfile._get_candidate_names().rng.seed(seed)  # type: ignore[attr-defined]
 
 
 def _leave_once_answered(process: int, answer: str) -> None:
