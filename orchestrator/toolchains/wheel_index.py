@@ -27,15 +27,16 @@ from orchestrator.payload.base.failure import StepError
 from orchestrator.payload.records.choosing import Dating, PipQuestion, Survey
 from orchestrator.payload.records.pins import Pin, file_name_in
 from orchestrator.planning.compatibility import short
-from orchestrator.planning.requirements import OLDEST_PIP, is_met
+from orchestrator.planning.requirements import is_met
 from orchestrator.secrecy import public_document
 from orchestrator.sources.index import Index
 from orchestrator.sources.index_memory import IndexMemory, local_path
 from orchestrator.toolchains.pip import OWN_PIP, NoWheelError, Pip, PipError, run_pip, taught
 
 _DAY = 86400
-# The payload reaches into pip, so each new year's releases are tried first.
-KNOWN_PIP = Requirement(f"pip>={OLDEST_PIP},<27")
+# An older pip may be sent pages without upload times. The payload reaches into pip,
+# so each new year's releases are tried first.
+KNOWN_PIP = Requirement("pip>=23,<27")
 TODAY = Dating()
 
 
