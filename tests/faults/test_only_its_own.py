@@ -168,7 +168,7 @@ class TestNewEnv:
         """`meanwhile` takes the place of pip, which would fetch torch."""
 
         def create(meanwhile=lambda: None):
-            monkeypatch.setattr(new_envs.WheelIndex, "pip", lambda index: [])
+            monkeypatch.setattr(new_envs.WheelIndex, "pip", lambda index, scratch: [])
             monkeypatch.setattr(new_envs, "run_pip", lambda *words, fix: meanwhile())
             return new_envs.create_env(
                 home, Network(), new_envs.NewEnv(prefix, "3", str(SYSTEM_PYTHON)), print

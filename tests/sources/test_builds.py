@@ -64,7 +64,7 @@ def test_the_stand_in_builds_through_a_proxy_and_no_password_is_written_down(res
     modules = (origin.work / ".gitmodules").read_text().replace((origin.folder / "origin").as_uri(), "..")
     origin.commit({".gitmodules": modules})
     researcher.env = researcher.new_env("nerf", torch=True)
-    # A recipe edit that makes the build print the environment that Slurm gave it.
+    # A recipe edit that makes the build print its variables.
     edit = "{file: bindings/torch/setup.py, find: import os, replace: \"import os; os.system('env')\"}"
     researcher.write("hpcbuild/config/recipes/tiny-cuda-nn.yaml", f"extends: tiny-cuda-nn\nedits: {edit}\n")
     request = ("submit", "--source", f"{served}/tiny-cuda-nn", "--ref", "master", *NO_GPU, "--no-cmake")
@@ -100,7 +100,7 @@ def test_the_stand_in_builds_through_a_proxy_and_no_password_is_written_down(res
     assert any("/primes/" in path for path in server.requests)
 
     said += [researcher.run(*words) for words in (["logs"], ["site", "show"], ["site", "show", "--json"])]
-    assert "SLURM_JOB_ID=" in said[1].stdout
+    assert f"\nPIP_FIND_LINKS={wheels}\n" in said[1].stdout
     assert not [done.args for done in said if SECRET in done.stdout + done.stderr]
     written = researcher.shell("grep", "-rl", SECRET, researcher.home, researcher.env)
     assert written.stdout.split() == [str(researcher.home / "config/user.yaml")]
