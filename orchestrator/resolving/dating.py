@@ -104,7 +104,8 @@ def loosen_outgrown_pins(resolution: Resolution, asked: dict[str, Candidate], su
         return False
     for name in survey.outgrown:
         candidate = asked.get(name)
-        if candidate is None or name in survey.missing or name in resolution.own_days:
+        is_hopeless = name in survey.missing and name not in survey.with_later_wheels
+        if candidate is None or is_hopeless or name in resolution.own_days:
             continue
         requirement, root = Requirement(candidate.request.what), candidate.root
         pinned = [clause.version for clause in requirement.specifier if clause.operator == "=="]

@@ -214,10 +214,13 @@ def test_a_release_that_has_a_wheel_is_not_compiled(user, index, plan):
     index.wheel("arrays", 2, "2022-11-01")
     index.wheel("arrays", 3, "2024-01-01")
     index.wheel("named", 1, "2020-01-01")
+    index.wheel("sourceless", 1, "2020-01-01", tag=OLD_PYTHON)
+    index.wheel("sourceless", 2, "2022-11-01")
 
-    prepared = plan("arrays==1", what="named<2")
+    prepared = plan("arrays==1", "sourceless==1", what="named<2")
 
-    assert versions(prepared) == {"arrays": "2", "named": "1"} and not prepared.plan.graph.projects
+    assert versions(prepared) == {"arrays": "2", "sourceless": "2", "named": "1"}
+    assert not prepared.plan.graph.projects
     assert "wheels only for Pythons before 3.11: arrays==1 (requirements.txt:1)" in said(prepared, "warning")
     assert [node.kind for node in plan(what="named", project=None).plan.graph.nodes] == ["index"]
 

@@ -25,9 +25,10 @@ from ..base.environment import canonical
 from ..base.old_metadata import in_todays_syntax
 from ..records import index_rules
 from ..records.choosing import PipQuestion, Survey
-from . import nearest, rules
+from . import nearest, pages, rules
 
 _FILE_NAME = re.compile(r"(.+?)-v?(\d[^-]*?)(?:-.+\.whl|\.tar\.\w+|\.tgz|\.zip)")
+_FOR_ANOTHER_MACHINE = ("--platform", "--python-version", "--implementation", "--abi")
 
 
 def main(arguments: list[str]) -> int:
@@ -36,6 +37,8 @@ def main(arguments: list[str]) -> int:
         sys.path.insert(0, wheel)
     run = _of_pip("_internal.cli.main").main
     _read_old_metadata()
+    if not any(word.startswith(_FOR_ANOTHER_MACHINE) for word in words):
+        pages.skip_foreign_wheels()
     question = typed_json.read(Path(folder, "question.json"), PipQuestion) if folder else None
     of_project = index_rules.IndexRules(os.environ.get(index_rules.VARIABLE, "").splitlines())
     rules.keep_to_indexes(of_project, folder)
@@ -186,13 +189,20 @@ class _Chooser:
             if best is None:
                 self.survey.missing.append(name)
             if best is None or not best.link.is_wheel:
-                pythons = [
-                    minor
-                    for (each, version), minor in self._newest_python.items()
-                    if each == name and specifier.contains(version)
-                ]
-                if pythons and max(pythons) < sys.version_info[1]:
-                    self.survey.outgrown.append(name)
+                self._note_if_outgrown(name, specifier)
+
+    def _note_if_outgrown(self, name: str, specifier: Any) -> None:
+        pythons = {
+            version: minor
+            for (each, version), minor in self._newest_python.items()
+            if each == name and specifier.contains(version)
+        }
+        if not pythons or max(pythons.values()) >= sys.version_info[1]:
+            return
+        self.survey.outgrown.append(name)
+        offered = self._factory._finder.find_all_candidates(name)
+        if any(each.link.is_wheel and each.version > max(pythons) for each in offered):
+            self.survey.with_later_wheels.append(name)
 
 
 def _uploads(page: Any) -> Iterator[tuple[str, str]]:

@@ -31,3 +31,5 @@ class Survey:
     """After a failure: the packages of which no release that is asked for has a file for this env."""
     outgrown: List[str] = field(default_factory=list)
     """After a failure: the packages whose release that is asked for has wheels only for older Pythons."""
+    with_later_wheels: List[str] = field(default_factory=list)
+    """Those of `outgrown` of which a later release has a wheel for this Python."""
