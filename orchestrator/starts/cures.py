@@ -60,6 +60,8 @@ class Cures:
             yield from _series_before(failure.owner, versions)
         elif "Descriptors cannot" in failure.error:  # Code that an old protoc wrote.
             yield "protobuf", "<3.21"
+        elif not failure.lacks and "cannot open shared object" not in failure.error:
+            yield from self._later(user, versions)
 
     def _of_its_users_day(
         self, name: str, user: str | None, versions: Mapping[str, str]
