@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -27,8 +28,9 @@ def find(project: Path, named: Sequence[str] = ()) -> list[EntryPoint]:
     """Return the scripts that `--entry` names, or that the README runs, or else those at the top and the package."""
     if named:
         return _each_once([replace(_named(project, name), is_main=True) for name in named])
-    entries = _each_once(_of_texts(project)) or _top_level(project)
-    main = _main_script(entries)
+    run, mentioned = _of_texts(project)
+    entries = _each_once([*run, *mentioned]) or _top_level(project)
+    main = _by_name(entries) or _by_use(run or mentioned[:1], entries)
     return [replace(entry, is_main=entry is main) for entry in entries]
 
 
@@ -46,26 +48,36 @@ def _each_once(entries: list[EntryPoint]) -> list[EntryPoint]:
     return list(by_script.values())
 
 
-def _main_script(entries: list[EntryPoint]) -> EntryPoint | None:
-    """Return the script without which the project is of no use, if its name or the README tells."""
+def _by_name(entries: list[EntryPoint]) -> EntryPoint | None:
+    """Return the script without which the project is of no use, if its name tells."""
     for name in _MAIN_NAMES:
         named = [entry for entry in entries if re.match(rf"{name}(?![a-z])", Path(entry.script).stem.lower())]
         if named:
             return min(named, key=lambda entry: (entry.script.count("/"), Path(entry.script).stem != name))
-    return next((entry for entry in entries if entry.place and "/" not in entry.script), None)
+    return None
 
 
-def _of_texts(project: Path) -> list[EntryPoint]:
-    entries: list[EntryPoint] = []
+def _by_use(run: list[EntryPoint], entries: list[EntryPoint]) -> EntryPoint | None:
+    """Return the script that the texts run most often. If they repeat none, it is their first at the top."""
+    counts = Counter(entry.script for entry in run)
+    scripts = [script for script, count in counts.most_common() if count > 1 or "/" not in script]
+    return next((entry for entry in entries if entry.script in scripts[:1]), None)
+
+
+def _of_texts(project: Path) -> tuple[list[EntryPoint], list[EntryPoint]]:
+    """Return each run of a script, and each time that a sentence only names one."""
+    run: list[EntryPoint] = []
+    mentioned: list[EntryPoint] = []
     read: set[Path] = set()
     for file in texts.texts(project):
         if file.suffix != ".sh" and not texts.is_dockerfile(file):
-            entries += _run_by(file, project, project, read)
-    return entries
+            for entry, is_mention in _run_by(file, project, project, read):
+                (mentioned if is_mention else run).append(entry)
+    return run, mentioned
 
 
-def _run_by(file: Path, project: Path, folder: Path, read: set[Path]) -> Iterator[EntryPoint]:
-    """Yield the scripts that a text runs, by itself or through the shell scripts that it names."""
+def _run_by(file: Path, project: Path, folder: Path, read: set[Path]) -> Iterator[tuple[EntryPoint, bool]]:
+    """Yield the scripts that a text runs, also through shell scripts, and whether it only names them."""
     read.add(file)
     exported = ""
     for command in commands_in(file, project, folder):
@@ -79,7 +91,7 @@ def _run_by(file: Path, project: Path, folder: Path, read: set[Path]) -> Iterato
         start = command.folder if isinstance(command.folder, Path) else project
         if entry := _run_by_command(command, start):
             folders = _folders(command, command.variables.get("PYTHONPATH", exported))
-            yield replace(entry, python_path=folders)
+            yield replace(entry, python_path=folders), command.is_inline and len(command.words) == 1
         for word in command.words:
             script, script_start = _locate(command, word, start) if word.endswith(".sh") else (None, start)
             if script and script not in read and len(read) < _MOST_SHELL_SCRIPTS:

@@ -223,17 +223,16 @@ def _of_conda(command: Command) -> Iterator[Proposal]:
 
 
 def _mentions(project: Path) -> Iterator[Proposal]:
-    """Yield the well-known packages that the prose of the install instructions names."""
+    """Yield the well-known packages that the prose of the install instructions names, or any sentence pins."""
     for file in filter(texts.is_prose, texts.texts(project)):
         for line in texts.lines_of(file):
             context = (*line.context, line.text)
-            if not texts.is_about_installing(file, line.context[:-1]) or is_for_other_platform(context):
+            if line.is_inline or " install " in line.text or is_for_other_platform(context):
                 continue
-            if line.is_inline or " install " in line.text:
-                continue
+            is_about_installing = texts.is_about_installing(file, line.context[:-1])
             for word in _NAMED_IN_PROSE.finditer(line.text):
                 name = canonicalize_name(word[1])
-                is_set_off = word.start() == 0 or line.text[word.start() - 1] in "`[" or word[2]
-                if is_set_off and import_names.same_import(name):
+                is_set_off = word.start() == 0 or line.text[word.start() - 1] in "`["
+                if (word[2] or (is_set_off and is_about_installing)) and import_names.same_import(name):
                     listed = Listed(f"{shown(file)}:{line.number}", name, f"=={word[2]}" if word[2] else "")
                     yield Proposal(listed, is_mention=True)

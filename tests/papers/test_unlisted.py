@@ -367,3 +367,8 @@ def test_additions_are_shown_with_their_lines_and_no_line_is_run(user, offline_f
     assert variable == "PIP_FIND_LINKS=/own"
     user.run(*words, cwd=project)
     user.python("import lab_a, termcolor, yaml")
+
+
+def test_a_pin_in_any_sentence_of_the_readme_holds_for_an_import():
+    text = "# Toy\n\n## Results\n\nThis is based on [`timm==0.4.5`](x), and is faster than `scipy==1.2`.\n"
+    assert added(gather({"README.md": text, "train.py": "import timm"})) == {"timm==0.4.5": "README.md:5"}

@@ -143,3 +143,16 @@ def test_one_script_is_the_main_one_and_all_that_the_user_names(tmp_path):
     write(tmp_path, {"README.md": readme, "prepare.py": "", "tools/train_vae.py": "", "train_net.py": ""})
     assert [entry.script for entry in entry_points.find(tmp_path) if entry.is_main] == ["train_net.py"]
     assert all(entry.is_main for entry in entry_points.find(tmp_path, ["prepare.py", "tools.train_vae"]))
+
+
+@pytest.mark.parametrize(
+    ("readme", "main"),
+    [
+        ("The method is in `method.py`.\n```\npython fit.py\n```", "fit.py"),
+        ("```\npython method.py\npython tools/sample.py a\npython tools/sample.py b\n```", "tools/sample.py"),
+        ("Use `fit.py`. It needs `method.py`, and `method.py` is slow.", "fit.py"),
+    ],
+)
+def test_without_a_telling_name_the_main_script_is_the_one_most_often_run(tmp_path, readme, main):
+    write(tmp_path, {"README.md": readme, "method.py": "", "fit.py": "", "tools/sample.py": ""})
+    assert [entry.script for entry in entry_points.find(tmp_path) if entry.is_main] == [main]
