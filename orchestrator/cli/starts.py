@@ -21,7 +21,7 @@ def show_starts(output: Output, starts: Starts | None, is_final: bool = True) ->
         if start.python_path:
             remarks.append(f"with PYTHONPATH={':'.join(start.python_path)}")
         if start.untried:
-            when = "a job with a GPU" if is_final else "the job"
+            when = "a job with a GPU or a network" if is_final else "the job"
             remarks.append(f"only {when} can import {first_few(start.untried, _MOST_NAMED)}")
         working.append(start.entry.script + (f" ({'; '.join(remarks)})" if remarks else ""))
     if parts := list(filter(None, [", ".join(working), *failing])):

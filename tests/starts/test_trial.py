@@ -1,5 +1,7 @@
 """The proof's own process, on projects whose packages are a few files."""
 
+import select
+import socket
 import subprocess
 import sys
 
@@ -195,3 +197,14 @@ def test_what_a_build_or_a_gpu_may_bring_is_left_to_the_job(tmp_path):
 def test_in_a_job_with_a_gpu_nothing_is_left_untried(tmp_path):
     start = try_project(tmp_path, {"train.py": "import fast_kernel, on_gpu"}, on_gpu=True)["train.py"]
     assert (start.lacks, start.untried) == (["fast_kernel", "on_gpu"], [])
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_an_import_reaches_no_server_and_is_left_untried_if_it_needs_one(tmp_path, monkeypatch, host):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"http://{host}:{server.getsockname()[1]}"
+        code = f"import urllib.request\nurllib.request.urlopen({url!r}, timeout=1)"
+        monkeypatch.setitem(PACKAGES, "reporting.py", code)
+        start = try_project(tmp_path, {"train.py": "import reporting"})["train.py"]
+        assert not select.select([server], [], [], 0)[0]
+    assert (start.failures, start.untried) == ([], ["reporting"])

@@ -14,6 +14,7 @@ from typing import Callable, Iterator
 from ...base import environment
 from ...records.starts import Failure, Question, words_of
 from ..importing import lacks_gpu
+from . import offline
 from .finding import Importer
 from .rewriting import Statement
 
@@ -34,7 +35,7 @@ class Judge:
     def __init__(self, question: Question, importer: Importer, announce: Callable[[Failure], None]) -> None:
         self.is_path_known = True
         self.untried: list[str] = []
-        """The imports that need a build, or a GPU."""
+        """The imports that need a build, a GPU or a network."""
         self._question, self._importer, self._announce = question, importer, announce
         self._output_start = 0
 
@@ -54,7 +55,9 @@ class Judge:
             return None
         lacks = _what_lacks(error)
         needs_gpu = isinstance(error, Exception) and not self._question.on_gpu and lacks_gpu(error)
-        if needs_gpu or any(self._may_yet_come(_what_lacks(cause)) for cause in _chain(error)):
+        needs_network = any(offline.REFUSAL in str(cause) for cause in _chain(error))
+        needs_build = any(self._may_yet_come(_what_lacks(cause)) for cause in _chain(error))
+        if needs_gpu or needs_network or needs_build:
             self.untried = sorted({*self.untried, statement.module or lacks})
             return None
         failure = Failure(

@@ -15,6 +15,7 @@ from ...base import typed_json
 from ...records.spec import Layout
 from ...records.starts import Failure, Question, Start, Starts
 from .. import env_libraries, startup
+from . import offline
 from .finding import Importer
 from .judging import Judge
 from .trial import Trial
@@ -65,6 +66,7 @@ def _try_entries(question: Question, importer: Importer, folder: Path) -> None:
             signal.alarm(_SECONDS_FOR_AN_IMPORT)
             os.pwrite(importing, json.dumps(vars(failure)).encode() + b"\n", 0)
 
+        offline.disconnect()
         gc.set_threshold(100_000)  # Importing torch makes many objects, and keeps them.
         sys.meta_path.insert(0, importer)
         for entry in question.entries:
