@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from orchestrator.config.request import Request
@@ -152,15 +152,21 @@ def _create_command(request: Request, *more: str) -> str:
             words.append(shown(project))
         for file in request.requirements:
             words += ["-r", shown(Path(file))]
-    given = {
-        "--with": [] if host else filter(None, (request.what, *request.also)),
+    given: dict[str, Sequence[str | None]] = {
+        "--with": [] if host else (request.what, *request.also),
         "--extra": request.extras,
         "--skip": request.skip,
         "--entry": request.entries,
-        "--arch": map(str, request.arch),
+        "--arch": list(map(str, request.arch)),
+        "--site": [request.site],
+        "--account": [request.account],
+        "--partition": [request.partition],
+        "--as-of": [] if request.as_of_why else [request.as_of],
     }
     for option, values in given.items():
-        for value in values:
+        for value in filter(None, values):
             words += [option, value]
+    if not request.gpu_check:
+        words.append("--no-gpu-check")
     name = re.sub(r"[^a-z0-9]+", "-", project.name.lower()).strip("-") or "paper"
     return shlex.join([*words, "--create", name if host else f"./{name}-env", *more])

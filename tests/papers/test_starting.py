@@ -226,12 +226,12 @@ def test_a_wheel_for_another_cuda_is_named_before_any_run(user, offline_forge):
         (
             {"lacks": "inspect.getargspec", "packages": ["chumpy"]},
             "chumpy 0.70 is too old for Python 3.11",
-            "hpcbuild setup --skip x --create ./paper-env --python 3.10",
+            "hpcbuild setup --skip x --site lab --no-gpu-check --create ./paper-env --python 3.10",
         ),
         (
             {"lacks": "torch._six", "owner": "torch"},
             "the project is made for another torch than the env's 2.14.1",
-            "hpcbuild setup --skip x --create ./paper-env",
+            "hpcbuild setup --skip x --site lab --no-gpu-check --create ./paper-env",
         ),
     ],
 )
@@ -242,7 +242,7 @@ def test_code_for_another_python_or_torch_gets_the_command_for_a_new_env(
     torch = Torch(version="2.14.1", cuda="13.0", folder="", identity="")
     env = EnvFacts.model_construct(version="3.11.2", torch=torch)
     failed = Start(EntryPoint("train.py"), [Failure("a", "", "train.py:1", "ImportError: no", **failure)])
-    request = Request(what="", project=str(tmp_path / "paper"), skip=["x"])
+    request = Request(what="", project=str(tmp_path / "paper"), skip=["x"], site="lab", gpu_check=False)
 
     finding = advice.refusal(Starts([failed]), request, env, {"chumpy": "0.70"})
 
