@@ -208,3 +208,8 @@ def test_an_import_reaches_no_server_and_is_left_untried_if_it_needs_one(tmp_pat
         start = try_project(tmp_path, {"train.py": "import reporting"})["train.py"]
         assert not select.select([server], [], [], 0)[0]
     assert (start.failures, start.untried) == ([], ["reporting"])
+
+
+def test_an_assertion_that_says_nothing_is_quoted(tmp_path):
+    start = try_project(tmp_path, {"train.py": "import net\nassert net.__version__ == '0.3'"})["train.py"]
+    assert str(start.failures[0]) == "train.py:2: AssertionError: assert net.__version__ == '0.3'"

@@ -64,7 +64,7 @@ class Judge:
             module=statement.module,
             name=statement.name,
             place=self._place(statement),
-            error=" ".join(f"{type(error).__name__}: {error}".split())[:300],
+            error=" ".join(f"{type(error).__name__}: {_message(error)}".split())[:300],
             lacks=lacks,
             output=self._output(error),
             owner=_owner(_file_of(lacks.rpartition(".")[0])),
@@ -115,6 +115,14 @@ class Judge:
         lines += traceback.StackSummary.from_list(frames[-8:]).format()
         lines += traceback.format_exception_only(type(error), error)
         return "".join(lines)[-_LONGEST_OUTPUT:]
+
+
+def _message(error: BaseException) -> str:
+    """Return what the error says, or else its line, since an `assert` often says nothing."""
+    frames = traceback.extract_tb(error.__traceback__)
+    if str(error) or not frames or not isinstance(error, AssertionError):
+        return str(error)
+    return frames[-1].line or ""
 
 
 def _packages(error: BaseException) -> list[str]:
