@@ -11,7 +11,7 @@ from pathlib import Path
 
 from orchestrator.errors import InputError
 from orchestrator.payload.records.starts import EntryPoint
-from orchestrator.projects import finding, imports, texts
+from orchestrator.projects import console_scripts, finding, imports, texts
 from orchestrator.projects.commands import Clone, Command, commands_in
 from orchestrator.projects.listing import is_package
 from orchestrator.text import did_you_mean
@@ -69,11 +69,24 @@ def _of_texts(project: Path) -> tuple[list[EntryPoint], list[EntryPoint]]:
     run: list[EntryPoint] = []
     mentioned: list[EntryPoint] = []
     read: set[Path] = set()
-    for file in texts.texts(project):
-        if file.suffix != ".sh" and not texts.is_dockerfile(file):
-            for entry, is_mention in _run_by(file, project, project, read):
-                (mentioned if is_mention else run).append(entry)
-    return run, mentioned
+    guides = [file for file in texts.texts(project) if file.suffix != ".sh" and not texts.is_dockerfile(file)]
+    for file in guides:
+        for entry, is_mention in _run_by(file, project, project, read):
+            (mentioned if is_mention else run).append(entry)
+    return [*run, *_of_console_scripts(project, guides)], mentioned
+
+
+def _of_console_scripts(project: Path, guides: list[Path]) -> Iterator[EntryPoint]:
+    """Yield what lies behind each of the project's own commands that the texts run."""
+    waiting = console_scripts.declared(project)
+    for file in guides if waiting else ():
+        for command in commands_in(file, project, project):
+            script = waiting.pop(command.words[0], None)
+            entry = _module(project, script.module, command.place) if script else None
+            if script is None or entry is None:
+                continue
+            launched = console_scripts.launched_by(project / entry.script, script.function, project)
+            yield from [EntryPoint(each, command.place) for each in launched[:1]] or [entry]
 
 
 def _run_by(file: Path, project: Path, folder: Path, read: set[Path]) -> Iterator[tuple[EntryPoint, bool]]:

@@ -21,9 +21,9 @@ def install_files(folder: Path) -> list[Path]:
     """Return the files that could each be the project's install file."""
     if (folder / "pylock.toml").is_file():
         return [folder / "pylock.toml"]
-    found = _candidates(folder)
+    found = candidates(folder)
     if not found:
-        found = [file for name in _FOLDERS_OF_FILES for file in _candidates(folder / name)]
+        found = [file for name in _FOLDERS_OF_FILES for file in candidates(folder / name)]
     found = [file for file in found if not choosing.is_for_developers(file.stem)] or found
     pyproject = folder / "pyproject.toml"
     if pyproject.is_file():
@@ -42,7 +42,8 @@ def install_files(folder: Path) -> list[Path]:
     return choosing.narrowed(folder, [file for file in found if file not in included] or found)
 
 
-def _candidates(folder: Path) -> list[Path]:
+def candidates(folder: Path) -> list[Path]:
+    """Return the folder's requirements files, conda files and pixi.toml."""
     found = []
     for file in sorted(folder.glob("[!.]*")):
         is_requirements = file.suffix == ".txt" and "requirement" in f"{file.name} {folder.name}".lower()

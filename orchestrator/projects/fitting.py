@@ -149,9 +149,13 @@ def merged(requirements: Sequence[Listed]) -> list[Listed]:
                 cause="same-name-other-package",
             )
         main, other = (listed, first) if listed.source and not first.source else (first, listed)
+        place = f"{first.place} and {listed.place}"
+        is_cure_of_same_line = listed.place.startswith(f"{first.place} ")
+        if main.source or not other.specifier or (is_cure_of_same_line and main.asked_by == "import"):
+            place = main.place
         by_package[listed.name or listed.source] = replace(
             main,
-            place=main.place if main.source or not other.specifier else f"{first.place} and {listed.place}",
+            place=place,
             specifier=str(SpecifierSet(first.specifier) & SpecifierSet(listed.specifier)),
             extras=tuple(sorted({*first.extras, *listed.extras})),
             editable=first.editable or listed.editable,

@@ -96,6 +96,14 @@ def proposals(project: Path, commands: Sequence[Command], has_install_file: bool
     return sorted(found, key=lambda proposal: not proposal.is_step)
 
 
+def of_other_files(project: Path, files: Sequence[Path]) -> Iterator[Proposal]:
+    """Yield the lines of install files that were not chosen. Well-known packages need none, nor their pins."""
+    for file in files:
+        for proposal in _of_file(file, project, {}):
+            if not import_names.same_import(proposal.listed.name):
+                yield proposal
+
+
 def arguments(words: Sequence[str]) -> tuple[list[str], list[tuple[str, str]]]:
     """Split the words after `install` into the packages and the options with their values."""
     packages, options = [], []

@@ -23,7 +23,7 @@ from orchestrator.model.findings import mended, warning
 from orchestrator.projects import choosing, commands, finding, import_names, names
 from orchestrator.projects.imports import Import, read_source
 from orchestrator.projects.listing import Listed, Listing, is_package
-from orchestrator.projects.proposals import Proposal, name_of, proposals
+from orchestrator.projects.proposals import Proposal, name_of, of_other_files, proposals
 from orchestrator.projects.requirements import parse_requirement
 from orchestrator.projects.survey import Survey
 from orchestrator.sources.metadata import describe, distribution_in
@@ -67,6 +67,8 @@ class Unlisted:
         proposed = proposals(
             self._project, [*commands.commands(self._project), *tasks], bool(self._listing.files)
         )
+        others = [file for file in finding.candidates(self._project) if file not in self._listing.files]
+        proposed += of_other_files(self._project, others)
         unusable = [each.listed for each in proposed if each.is_unusable and each.is_step]
         proposed = list(filter(None, map(self._usable, proposed)))
         for proposal in proposed:

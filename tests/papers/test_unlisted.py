@@ -372,3 +372,9 @@ def test_additions_are_shown_with_their_lines_and_no_line_is_run(user, offline_f
 def test_a_pin_in_any_sentence_of_the_readme_holds_for_an_import():
     text = "# Toy\n\n## Results\n\nThis is based on [`timm==0.4.5`](x), and is faster than `scipy==1.2`.\n"
     assert added(gather({"README.md": text, "train.py": "import timm"})) == {"timm==0.4.5": "README.md:5"}
+
+
+def test_an_install_file_that_was_not_chosen_names_what_an_import_needs():
+    files = {"environment.yml": "dependencies:\n- python", "README.md": readme("conda env create")}
+    files.update({"requirements.txt": "lab_ops\nunused\nscipy==1.2", "train.py": "import lab_ops, scipy"})
+    assert added(gather(files)) == {"lab-ops": "requirements.txt:1", "scipy": "train.py:1"}

@@ -156,3 +156,20 @@ def test_one_script_is_the_main_one_and_all_that_the_user_names(tmp_path):
 def test_without_a_telling_name_the_main_script_is_the_one_most_often_run(tmp_path, readme, main):
     write(tmp_path, {"README.md": readme, "method.py": "", "fit.py": "", "tools/sample.py": ""})
     assert [entry.script for entry in entry_points.find(tmp_path) if entry.is_main] == [main]
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("pyproject.toml", "[project.scripts]\ntoy-fit = 'toy.cli:fit'\ntoy-show = 'toy.cli:show'"),
+        (
+            "setup.py",
+            "setup(entry_points={'console_scripts': ['toy-fit=toy.cli:fit', 'toy-show=toy.cli:show']})",
+        ),
+    ],
+)
+def test_the_projects_own_commands_lead_to_their_modules_or_to_the_scripts_they_launch(tmp_path, file, text):
+    cli = "def fit():\n    run(['python', 'tools/fit.py', '../other.py'])\ndef show(): pass"
+    readme = "```\npoetry run toy-fit\ntoy-show a.png\n```"
+    write(tmp_path, {file: text, "README.md": readme, "toy/cli.py": cli, "tools/fit.py": "", "other.py": ""})
+    assert [entry.script for entry in entry_points.find(tmp_path)] == ["tools/fit.py", "toy/cli.py"]
