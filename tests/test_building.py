@@ -127,7 +127,7 @@ def test_after_a_torch_change_only_files_that_include_torch_are_compiled(user):
     torch = site_packages(after := user.new_env("after", torch=True)) / "torch"
     sh("cp", "-as", f"{real}/torch", torch)
     (torch.parent / "nvidia").symlink_to(f"{real}/nvidia")
-    for path in (torch / "version.py", torch / "include/torch/version.h"):
+    for path in (torch / "version.py", torch / "include/torch/headeronly/version.h"):
         text = path.read_text()
         path.unlink()
         path.write_text(text.replace("2.14.1", "2.14.2") + "\n")

@@ -194,6 +194,12 @@ def test_a_run_that_ran_out_of_memory_gets_its_retry(user, release):
     saved.lay_out(user, ["retrying"])
     log = user.home / "runs" / release.runs["retrying"] / "build.log"
     assert ask(user, "explain", "explain", log)["cause"] == "out-of-memory"
+    if (
+        release.commit == "5c3a19f"
+    ):  # Its own payload runs the retry, and takes no limit from a later release.
+        failed = user.json("status", release.runs["retrying"], "--wait", status=1)
+        assert failed["cause"] == "out-of-memory" and user.installed_files("retrying") == {}
+        return
     done = ask(user, "status --wait", "status", release.runs["retrying"], "--wait")
     assert (done["run"], done["state"]) == (release.runs["retrying"], "installed")
     assert user.edition(user.folder / "retrying") == 7
