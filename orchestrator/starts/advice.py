@@ -17,6 +17,7 @@ from orchestrator.projects import import_names, names
 from orchestrator.projects.listing import shown
 
 _MOST_SHOWN = 8
+_FOR_OWN_STACK = "For an env with the project's own Python and torch: "
 # The last Python that had what old code still uses.
 _LAST_PYTHONS = {
     "3.9": r"collections\.[A-Z]\w+|parser|symbol|formatter",
@@ -61,8 +62,14 @@ def is_about_torch(failure: Failure) -> bool:
     return lacks_a_name or bool(_TORCH_SYMBOL.search(failure.error))
 
 
-def refusal(starts: Starts, request: Request, env: EnvFacts, versions: Mapping[str, str]) -> Finding:
-    """`versions` are those of the env as it would be."""
+def refusal(
+    starts: Starts,
+    request: Request,
+    env: EnvFacts,
+    versions: Mapping[str, str],
+    pins_other_stack: bool = False,
+) -> Finding:
+    """`versions` are those of the env as it would be. A project may pin another Python or torch than it has."""
     failures: dict[str, Failure] = {}
     for start in starts.blocking:
         for failure in start.failures:
@@ -75,6 +82,9 @@ def refusal(starts: Starts, request: Request, env: EnvFacts, versions: Mapping[s
         fixes.append(fix)
     if len(failures) > _MOST_SHOWN:
         lines.append(f"and {len(failures) - _MOST_SHOWN} more")
+    is_in_a_package = any(failure.packages for failure in failures.values())
+    if pins_other_stack and is_in_a_package and not any("--create" in fix for fix in fixes):
+        fixes.insert(0, _FOR_OWN_STACK + _create_command(request))
     working = next((start.entry.script for start in starts.entries if not start.failures), None)
     other = f"If another script is all you need: --entry {shlex.quote(working)}. " if working else ""
     fixes.append(f"{other}--no-start-check installs without this proof.")
@@ -91,7 +101,7 @@ def _explain(
 
     user = release_of(failure.packages[-1]) if failure.packages else "the project"
     python, torch = short(env.version), env.torch.version if env.torch else ""
-    create = "For an env with the project's own Python and torch: " + _create_command(request)
+    create = _FOR_OWN_STACK + _create_command(request)
     if cuda := other_cuda(failure, env):
         assert env.torch
         user = release_of(failure.packages[-1]) if failure.packages else failure.module

@@ -6,10 +6,12 @@ import datetime
 import functools
 from collections.abc import Iterator, Mapping
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from orchestrator.errors import HpcbuildError
 from orchestrator.payload.records.starts import Failure
+from orchestrator.planning.compatibility import release
 from orchestrator.projects import import_names, names
 from orchestrator.projects.listing import Listed
 from orchestrator.resolving.world import World
@@ -30,7 +32,9 @@ class Cures:
         place = f"{failure.place} needs {failure.lacks or failure.module}"
         for name, specifier in self._changes(failure, versions):
             is_fixed = name == "torch" or names.comes_with_torch(name) or names.follows_torch(name)
-            if not is_fixed and name not in self._world.request.skip:
+            if is_fixed or name in self._world.request.skip:
+                continue
+            if not self._is_for_older_pythons(name, specifier):
                 yield Listed(place, name, specifier)
         lacks = failure.lacks.partition(".")[0]
         is_absent = failure.error.startswith("ModuleNotFoundError") and not failure.owner
@@ -91,9 +95,25 @@ class Cures:
             (each for each in days if day and days[each] <= day and not each.is_prerelease), default=None
         )
 
+    def _is_for_older_pythons(self, name: str, specifier: str) -> bool:
+        """Return whether only older Pythons have wheels of these releases. Resolving takes minutes to find that."""
+        if self._world.request.source:  # A bundle is used where no index answers.
+            return False
+        minor = release(self._world.facts.env.version)[1]
+        pythons = [f"3.{each}" for each in range(5, minor + 1)]
+        try:
+            served = self._index.pythons_with_wheel(name, SpecifierSet(specifier), pythons)
+        except HpcbuildError:
+            return False
+        return bool(served) and pythons[-1] not in served
+
+    @functools.cached_property
+    def _index(self) -> Index:
+        return Index(self._world.site.network, self._world.request.pip_options)
+
     def _ask_index(self, name: str) -> dict[Version, datetime.date]:
         try:
-            return Index(self._world.site.network, self._world.request.pip_options).upload_days(name)
+            return self._index.upload_days(name)
         except HpcbuildError:
             return {}
 

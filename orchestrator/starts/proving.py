@@ -73,7 +73,8 @@ def prove(
         best = search.cure(best)
     findings = [*best.resolved.findings, *map(_said, best.cures)]
     if best.proof.known and best.proof.known.blocking:
-        findings.append(advice.refusal(best.proof.known, request, world.facts.env, best.versions))
+        is_other = any(each.cause == "other-torch-pinned" for each in findings)
+        findings.append(advice.refusal(best.proof.known, request, world.facts.env, best.versions, is_other))
     return best.resolved._replace(findings=findings), best.proof
 
 

@@ -1,6 +1,7 @@
 """Releases of the project's day that do not import here give way to later ones."""
 
 from tests.dates.index import versions
+from tests.dates.test_choosing import OLD_PYTHON
 
 
 def test_a_release_that_fails_in_its_own_way_gives_way_to_a_later_one(user, index, plan):
@@ -10,3 +11,22 @@ def test_a_release_that_fails_in_its_own_way_gives_way_to_a_later_one(user, inde
     user.write("paper/train.py", "import sound\n")
 
     assert versions(plan("sound", as_of="2020-06-01", may_download=True, start_check=True)) == {"sound": "2"}
+
+
+def test_a_cure_that_only_an_older_python_can_have_is_not_resolved_and_a_new_env_is_advised(
+    user, index, plan, caplog
+):
+    index.wheel("jit", 1, "2019-01-01", tag=OLD_PYTHON)
+    index.wheel("jit", 2, "2023-01-01")
+    index.wheel("sound", 1, "2020-01-01", code="from jit import decorators", requires=["jit"])
+    user.write("paper/train.py", "import sound\n")
+    caplog.set_level("INFO", "orchestrator")
+
+    user.write("paper/environment.yml", "dependencies:\n- python=3.7\n- pip:\n  - sound==1\n")
+    files = [str(user.folder / "paper/environment.yml")]
+
+    prepared = plan(requirements=files, as_of="2020-06-01", may_download=True, start_check=True)
+
+    (refusal,) = prepared.errors
+    assert "jit.decorators" in refusal.fix and "--create ./paper-env" in refusal.fix.splitlines()[0]
+    assert caplog.messages.count("choosing wheels with pip") == 1
