@@ -157,7 +157,7 @@ BROKEN = {
         "pointops",
         MODULE % ("pointops", SOUND),
         {"layers": "from pointops import gone"},
-        "cannot import name 'gone'",
+        "lacks gone",
     ),
 }
 
@@ -166,7 +166,8 @@ BROKEN = {
 def test_a_module_that_cannot_be_imported_is_refused_without_a_word_about_gpus(user, case):
     *package, error = BROKEN[case]
     failed = refused(user, write_package(user, *package), *NO_GPU)
-    assert failed["cause"] == "check-failed" and error in failed["summary"]
+    cause = "dependency-too-new" if "lacks" in error else "check-failed"
+    assert failed["cause"] == cause and error in failed["summary"]
     assert "gpu" not in failed["fix"].lower()
 
 
@@ -287,9 +288,10 @@ def test_unused_cuda_files_are_accepted_only_with_proof_that_they_are_meant_to_b
     pure = wheel(index, "solver", "1.0", {"solver/__init__.py": ""})
     compiled = shutil.copy(pure, index / "solver-1.0-cp38-cp38-win32.whl")
     user.variables.update(PIP_NO_INDEX="1", PIP_FIND_LINKS=str(index))
-    assert "its build compiles none" in user.run("submit", "solver", *NO_GPU, status=1).stdout
+    from_source = ("submit", "solver", "--force", *NO_GPU)
+    assert "its build compiles none" in user.run(*from_source, status=1).stdout
     compiled.unlink()
-    assert user.json("submit", "solver")["state"] == "installed"
+    assert user.json(*from_source)["state"] == "installed"
 
     user.write(
         "solver-1.0/setup.py", "import setuptools\nsetuptools.setup(name='solver', packages=['solver'])"

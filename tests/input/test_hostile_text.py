@@ -142,6 +142,7 @@ def plan(user):
         env=str(user.env),
         arch="86",
         gpu_check=False,
+        force=True,  # Its setup.py fails without PROOF.
     )
     with prepare(Probes(Home.from_environment(), print), request, may_download=True) as prepared:
         assert not prepared.errors

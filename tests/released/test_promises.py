@@ -344,7 +344,7 @@ def test_doctor_refusals_detaching_and_bundle_answer_as_they_did(user):
     started = ask(user, "submit --detach", "submit", origin.url, *NO_GPU, "--detach")
     assert ask(user, "cancel", "cancel", started["run"])["state"] == "cancelled"
     for tool in saved.BUILD_TOOLS:
-        saved.write_wheel(user.folder / "wheels", tool, "65.0")  # New enough for each.
+        saved.write_wheel(user.folder / "wheels", tool, "25.0" if tool == "pip" else "65.0")
     assert (user.folder / ask(user, "bundle", "bundle", origin.url, "-o", "new.bundle")["bundle"]).is_file()
 
 
@@ -358,6 +358,7 @@ def test_a_copy_of_the_releases_job_template_is_refused_with_the_way_out(user, n
 
 def test_a_dry_run_of_the_releases_recipe_answers_as_it_did(user, release):
     text = "extends: {}\ndistribution: null\nsource: null\nneeds_torch: no\nlibraries: null\n"
+    text += "cmake: {{libraries: null}}\n"
     recipe = user.write("like-tcnn.yaml", text.format(release.shipped / "recipes/tiny-cuda-nn.yaml"))
     request = [user.repository().url, "--recipe", recipe, "--arch", "80", *NO_GPU]
     script = "\n".join(ask(user, "submit --dry-run", "submit", *request, "--dry-run")["scripts"].values())
