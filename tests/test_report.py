@@ -27,7 +27,7 @@ def test_a_failed_run_is_told_in_full_without_its_secrets(user):
     text = (user.folder / f"hpcbuild-{run['run']}.txt").read_text()
     assert SECRET not in text and SECRET[::-1] not in text
     assert "PIN=4711" not in text and "'4711'" not in text
-    for part in (f"{run['cause']}: ", "no/such.h", "export WITH_OPS=1", "git -c", "\nGCC ", "\nbuilds:\n"):
+    for part in (f"{run['cause']}: ", "no/such.h", "export WITH_OPS=1", "git -c", "\nGCC ", "\ngraph:\n"):
         assert part in text
     assert "line 498\n" in text and "line 1\n" not in text
 
