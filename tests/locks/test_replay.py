@@ -216,7 +216,8 @@ def test_what_cannot_be_made_again_is_named_and_no_secret_is_written(user, index
 
 def test_a_bundle_carries_a_lock_with_a_recipe_a_patch_and_a_source_release(user, index):
     index.serve(user)
-    for name in ("pip", "setuptools", "wheel", "packaging", "ninja", "plain"):
+    index.release("pip", "25.0")
+    for name in ("setuptools", "wheel", "packaging", "ninja", "plain"):
         index.release(name, "1.0")
     index.source_release("sourced", "1.0")
     repository = Repository(index.folder / "pure")
