@@ -163,6 +163,18 @@ def test_the_envs_torch_decides_what_follows_it_and_what_it_needs(user, index, p
     )
 
 
+def test_so_do_those_that_the_projects_own_package_pins(user, index, plan):
+    give_torch(user, index)
+    index.wheel("torchvision", "0.9.1", "2021-03-25")
+    index.wheel("torchvision", "0.20.1", "2024-10-29")
+    project(user, "paper", arguments="install_requires=['torch==1.8.1', 'torchvision==0.9.1']")
+
+    prepared = plan()
+
+    assert versions(prepared) == {"paper": "1", "torchvision": "0.20.1"}
+    assert "paper requires torchvision==0.9.1, for another torch" in said(prepared, "warning")
+
+
 def test_a_conda_name_can_be_skipped_in_any_spelling(user, index, plan):
     index.wheel("six", 1, "2020-01-01")
     file = user.write("paper/environment.yml", "dependencies: [typing_extensions=4.5.0, six]")

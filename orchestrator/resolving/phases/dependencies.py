@@ -10,7 +10,7 @@ from orchestrator.model.findings import error, warning
 from orchestrator.payload.install import installed
 from orchestrator.planning.requirements import accepts, applicable, is_met
 from orchestrator.planning.targets import no_cuda_torch
-from orchestrator.resolving import identity
+from orchestrator.resolving import identity, torch_pins
 from orchestrator.resolving.work import Candidate, Item, Phase, Resolution, needed_by
 
 
@@ -32,7 +32,11 @@ def add_dependencies(resolution: Resolution) -> list[Item]:
         candidate = waiting.pop(0)
         assert candidate.node
         name = candidate.node.name
-        for requirement in applicable(candidate.node.requires, env.version, candidate.extras):
+        requirements = list(applicable(candidate.node.requires, env.version, candidate.extras))
+        if resolution.world.request.project:
+            requirements, findings = torch_pins.without_pins_of_followers(name, requirements, env)
+            resolution.about_dependencies += findings
+        for requirement in requirements:
             needed = canonicalize_name(requirement.name)
             resolution.run_edges.append(needed_by(name, needed, requirement))
             if needed not in own:
