@@ -157,6 +157,8 @@ class Recipe(Model):
     """A cmake build to run beside the wheel's."""
     memory_per_compile: Mebibytes = 3 * 1024
     """Parallel compiles are limited to the job's memory divided by this."""
+    cpu_time: Optional[Seconds] = None
+    """The CPU time of all its compiles for one architecture, like `5h`. It sizes the jobs of a first build."""
     time: Seconds = 3600
     """Time to ask for."""
     check: Optional[Line] = None

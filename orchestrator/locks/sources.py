@@ -218,7 +218,7 @@ def _recipe(home: Home, folder: Path, given: Request, locked: Selected, build: L
 
 def _with_units(values: dict[str, Any]) -> dict[str, Any]:
     """A recipe's file gives these with a unit, and the lock as numbers."""
-    units = {"time": "s", "memory_per_compile": "M"}
+    units = {"time": "s", "cpu_time": "s", "memory_per_compile": "M"}
     return {key: f"{value}{units[key]}" if key in units else value for key, value in values.items()}
 
 

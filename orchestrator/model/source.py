@@ -53,6 +53,8 @@ class Source(Model):
     """For a snapshot of a folder: a rank for each of its newest files, by the time when it was written."""
     has_cuda_files: bool = False
     """Whether it has .cu files outside its tests, examples and vendored folders."""
+    cuda_files: int = 0
+    """How many of those it has."""
     direct_url: Optional[str] = None
     """The text of direct_url.json. None for a release from an index."""
     backend: str = "setuptools.build_meta:__legacy__"

@@ -29,7 +29,8 @@ def editable_of(request: Request, recipe: Recipe, source: Source) -> Editable | 
         with snapshot.reading(Path(source.snapshot)) as contents:
             names = contents.names()
             rest = {name: each for name, each in contents.checksums().items() if not name.endswith(_COMPILED)}
-            outline = files.digest([folder, recipe.model_dump(mode="json"), names, rest])
+            settings = recipe.model_dump(mode="json", exclude={"cpu_time"})
+            outline = files.digest([folder, settings, names, rest])
     else:
         names = git.tracked_files(Path(source.origin))
     without_modules = _digest_without_modules(Path(source.origin), names)

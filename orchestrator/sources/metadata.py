@@ -107,12 +107,14 @@ def describe(
     backend = str(build_system.get("build-backend", "setuptools"))
     may_reach = backend.partition(".")[0] not in PLAIN_BACKENDS or bool(_REACHES_FOR_CUDA.search(setup))
     ships_modules = bool(table or config.has_section("options") or re.search("packages|py_modules", setup))
+    cuda_files = _count_cuda_files(names, subdirectory, script, may_reach)
     fields = {
         "subdirectory": subdirectory,
         "script": script,
         "may_be_in_place": "ext_modules" in setup and _is_among_modules(names, subdirectory, ships_modules),
         "version": _version(version),
-        "has_cuda_files": _has_cuda_files(names, subdirectory, script, may_reach),
+        "has_cuda_files": cuda_files > 0,
+        "cuda_files": cuda_files,
         "backend_path": _strings(build_system.get("backend-path")),
         "distribution": name
         if isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name, re.ASCII)
@@ -156,8 +158,8 @@ def _is_among_modules(names: list[str], subdirectory: str, ships_modules: bool) 
     return False
 
 
-def _has_cuda_files(names: list[str], subdirectory: str, script: str, may_reach: bool) -> bool:
-    """Return whether the package in `subdirectory` seems to have CUDA code of its own.
+def _count_cuda_files(names: list[str], subdirectory: str, script: str, may_reach: bool) -> int:
+    """Return how many CUDA files of its own the package in `subdirectory` seems to have.
 
     If its build speaks of CUDA, it `may_reach` further: to ../../src, and into the packages within its folder.
     """
@@ -168,6 +170,7 @@ def _has_cuda_files(names: list[str], subdirectory: str, script: str, may_reach:
     for name in names:
         if _BUILD_FILE.fullmatch(posixpath.basename(name)) and PurePosixPath(name) not in own_files:
             projects.add(PurePosixPath(name).parent)
+    count = 0
     for name in names:
         if not name.endswith(".cu"):
             continue
@@ -175,11 +178,10 @@ def _has_cuda_files(names: list[str], subdirectory: str, script: str, may_reach:
         folders = set(path.parents) - leading_to_own
         if any(_NOT_OWN_CODE.fullmatch(folder.name) for folder in folders):
             continue
-        if may_reach and (own in path.parents or not folders & projects):
-            return True
-        if own in path.parents and not {own, *folders} & projects:
-            return True
-    return False
+        is_reached = may_reach and (own in path.parents or not folders & projects)
+        if is_reached or (own in path.parents and not {own, *folders} & projects):
+            count += 1
+    return count
 
 
 def _table(project: dict[str, Any], name: str) -> dict[str, Any]:
