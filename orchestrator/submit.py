@@ -37,6 +37,7 @@ from orchestrator.resolving.outside import open_world
 from orchestrator.resolving.requirements import requirements_of
 from orchestrator.resolving.resolver import Resolved, resolve
 from orchestrator.resolving.world import World
+from orchestrator.runs import helpers
 from orchestrator.runs.admission import admit
 from orchestrator.runs.allocation import in_allocation
 from orchestrator.runs.folder import Run
@@ -150,8 +151,10 @@ def place(home: Home, world: World, graph: Graph, facts: Facts) -> tuple[Plan, l
     findings += about_allocation
     if facts.unreachable and any(stage.queue for stage in plan.stages):
         return plan, [*findings, facts.unreachable]
-    plan, objections = admit(plan, scheduler_named(world.site.scheduler, home), facts.cluster)
-    return plan, findings + objections
+    scheduler = scheduler_named(world.site.scheduler, home)
+    plan, objections = admit(plan, scheduler, facts.cluster)
+    plan, about_helpers = helpers.admit(plan, scheduler)
+    return plan, findings + objections + about_helpers
 
 
 def start(prepared: Prepared) -> Run:

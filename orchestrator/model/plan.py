@@ -11,7 +11,7 @@ from orchestrator.payload.records.devices import Device
 from orchestrator.payload.records.spec import Tools
 from orchestrator.payload.records.starts import Proof
 
-Step = Literal["compile", "collect", "check", "install"]
+Step = Literal["compile", "collect", "check", "install", "help"]
 
 
 class Stage(Model):
@@ -45,9 +45,15 @@ class Plan(Model):
     """What a build sees when it asks torch: every kind of GPU, of which several may share an architecture."""
     graph: Graph
     stages: tuple[Stage, ...] = ()
+    helpers: Optional[Stage] = None
+    """A job array that compiles beside the build's own job. No stage waits for it."""
     check_on_gpu: bool = False
     run_time_library_dirs: tuple[str, ...] = ()
     stub_dirs: tuple[str, ...] = ()
     ccache_dir: str = ""
     proof: Optional[Proof] = None
     """Set if a project must be shown to start."""
+
+    @property
+    def stages_and_helpers(self) -> tuple[Stage, ...]:
+        return (*self.stages, self.helpers) if self.helpers else self.stages

@@ -128,11 +128,17 @@ class RunRecord:
     """When it was first seen to have neither a job nor a result."""
     outcome: Optional[Outcome] = None
     adds: list[Addition] = field(default_factory=list)
+    helpers: Optional[StageRecord] = None
+    """They are no stage: the run's state never depends on them."""
 
     def __post_init__(self) -> None:
         times = (self.created, self.poll_interval, self.silent_since or 0)
         if not self.stages or not all(0 <= each < _LATEST_TIME for each in times):
             raise ValueError("not a run")
+
+    @property
+    def stages_and_helpers(self) -> list[StageRecord]:
+        return [*self.stages, self.helpers] if self.helpers else self.stages
 
     @property
     def jobs(self) -> list[JobId]:

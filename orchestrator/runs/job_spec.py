@@ -14,14 +14,18 @@ from orchestrator.model.project import Project
 from orchestrator.model.source import Source
 from orchestrator.payload.install.in_place_finder import checksum_of
 from orchestrator.payload.records.entry import Provenance
-from orchestrator.payload.records.script import BuildScript, Clone, Part, Shell, StageSpec
+from orchestrator.payload.records.script import BuildScript, Clone, Helpers, Part, Shell, StageSpec
 from orchestrator.payload.records.spec import BuildSpec, Checkout, EditSpec, InstallRecord, PackageSpec, Spec
+from orchestrator.planning.estimates import estimate_all
 from orchestrator.planning.sizing import size_of
 from orchestrator.planning.targets import must_hold_gpu_code
+from orchestrator.runs import helpers
 from orchestrator.schedulers.base import Scheduler
 from orchestrator.secrecy import is_public_setting, public_document, public_text
 from orchestrator.sources import git
 from orchestrator.text import without_credentials
+
+_LEAST_PATIENCE = 600
 
 
 def job_spec(plan: Plan, folder: Path, scheduler: Scheduler) -> Spec:
@@ -41,7 +45,7 @@ def job_spec(plan: Plan, folder: Path, scheduler: Scheduler) -> Spec:
         python_path=list(plan.env.path),
         tools=plan.tools,
         shell=_shell(plan),
-        stages=[_stage(plan, stage, folder, scheduler) for stage in plan.stages],
+        stages=[_stage(plan, stage, folder, scheduler) for stage in plan.stages_and_helpers],
         expected=expected,
         packages=[_package(plan, node, numbers) for node in nodes],
         memory_per_compile=size_of(plan.graph.to_compile).memory_per_compile,
@@ -53,6 +57,19 @@ def job_spec(plan: Plan, folder: Path, scheduler: Scheduler) -> Spec:
         check_command=plan.request.check,
         check_folder=plan.request.check_folder,
         run_time=[],
+        helpers=_helpers(plan, compiling.time if compiling else None),
+    )
+
+
+def _helpers(plan: Plan, time_limit: int | None) -> Helpers | None:
+    if not (plan.helpers and plan.helpers.queue and plan.helpers.tasks and time_limit):
+        return None
+    # Long enough for a file that is slower than expected. A helper that hangs must not use up the job's time.
+    slowest = max(_LEAST_PATIENCE, 4 * estimate_all(plan.graph.to_compile).longest)
+    return Helpers(
+        cores=plan.helpers.tasks * plan.helpers.queue.cores,
+        patience=int(min(slowest, time_limit / 4)),
+        job_names=[helpers.job_name(plan.run, is_retry) for is_retry in (False, True)],
     )
 
 

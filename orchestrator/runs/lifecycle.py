@@ -24,6 +24,7 @@ from orchestrator.payload.base.environment import canonical
 from orchestrator.payload.base.lock import LockBusyError
 from orchestrator.payload.install import transaction
 from orchestrator.payload.records.spec import Installed, InstalledPackage
+from orchestrator.runs import helpers
 from orchestrator.runs.advice import improved_fix, is_in_checkout
 from orchestrator.runs.folder import Run
 from orchestrator.schedulers.base import active
@@ -203,7 +204,7 @@ class Tracker:
             record = run.read()
             if record.outcome is None:
                 self._adopt_unconfirmed_job(run, record)
-                scheduler_named(record.scheduler, self._home).cancel(record.confirmed_jobs)
+                self._stop_jobs(run, record, record.confirmed_jobs)
                 record.cancel_requested = True
                 run.write(record)
         for pause in (0.5, 1.5, 4, 10, 15, 15):
@@ -236,8 +237,14 @@ class Tracker:
             verdict = Verdict("cancelled", verdict.stage, cause="job-cancelled")
         elif self._files_may_still_show(run, record, verdict):
             return replace(status, verdict=verdict)
-        scheduler_named(record.scheduler, self._home).cancel(active(record.confirmed_jobs, states))
+        self._stop_jobs(run, record, active(record.confirmed_jobs, states))
         return self._fail(run, record, verdict)
+
+    def _stop_jobs(self, run: Run, record: RunRecord, jobs: list[JobId]) -> None:
+        """Cancel these jobs of the run, and its helpers."""
+        scheduler = scheduler_named(record.scheduler, self._home)
+        scheduler.cancel(jobs)
+        helpers.stop(scheduler, run, record)
 
     def _adopt_unconfirmed_job(self, run: Run, record: RunRecord) -> bool:
         """Find a job whose submitter died, or lost the scheduler, before it learnt the job's id."""
@@ -263,6 +270,9 @@ class Tracker:
     def _succeed(self, run: Run, record: RunRecord) -> Status:
         from orchestrator.runs.pruning import after_run
 
+        if record.helpers:
+            with contextlib.suppress(UnreachableError):
+                self._stop_jobs(run, record, [])
         record.outcome = Outcome("installed", time.time())
         run.write(record)
         after_run(self._home, run, record)

@@ -114,7 +114,7 @@ def _inventory(run: Run, record: RunRecord) -> ownership.Inventory:
             inputs += ownership.contents(run.folder / name)
         inventory = ownership.take_older(run.folder, inputs, run.folder / "run.json")
     results: set[Path] = set()
-    for task in [task for stage in record.stages for task in stage.task_names]:
+    for task in [task for stage in record.stages_and_helpers for task in stage.task_names]:
         for pattern in _RESULTS:
             results.update(run.folder.glob(pattern.replace("TASK", task)))
     return {**inventory, **ownership.take(run.folder, results, checksums=False)}

@@ -23,7 +23,14 @@ from orchestrator.schedulers.choice import scheduler_named
 from orchestrator.secrecy import public_document
 
 _BUILD_TEMPLATES = ("job.sbatch.j2", "compile.sh.j2", "source.sh.j2", "setup.sh.j2", "modules.sh.j2")
-_OTHER_TEMPLATES = ("packages.sh.j2", "run-time.sh.j2", "shell.sh.j2", "ask.sh.j2", "modulefile.j2")
+_OTHER_TEMPLATES = (
+    "packages.sh.j2",
+    "help.sh.j2",
+    "run-time.sh.j2",
+    "shell.sh.j2",
+    "ask.sh.j2",
+    "modulefile.j2",
+)
 _VARIABLES = {"spec", "stage", "package"}
 
 

@@ -20,7 +20,7 @@ from orchestrator.payload.base import files, ownership, typed_json
 from orchestrator.payload.base.lock import Lock
 from orchestrator.payload.records.entry import make_shared_folder, share_like
 from orchestrator.payload.records.spec import Limits
-from orchestrator.runs import private_requests
+from orchestrator.runs import helpers, private_requests
 from orchestrator.runs.folder import Run
 from orchestrator.runs.progress import read_progress
 from orchestrator.runs.scripts import Scripts
@@ -56,6 +56,10 @@ def additions(plan: Plan) -> list[Addition]:
     return found
 
 
+def _record_of(stage: Stage) -> StageRecord:
+    return StageRecord(stage.name, stage.tasks, stage.on_login_node, stage.queue_name)
+
+
 def launch(home: Home, plan: Plan) -> Run:
     run = Run(home.runs / plan.run)
     record = RunRecord(
@@ -66,11 +70,10 @@ def launch(home: Home, plan: Plan) -> Run:
         cached=plan.graph.cached,
         created=time.time(),
         poll_interval=plan.site.pause_between_polls,
-        stages=[
-            StageRecord(each.name, each.tasks, each.on_login_node, each.queue_name) for each in plan.stages
-        ],
+        stages=[_record_of(stage) for stage in plan.stages],
         packages=planned_packages(plan),
         adds=additions(plan),
+        helpers=_record_of(plan.helpers) if plan.helpers else None,
     )
     envs.remember(home, plan.env.layout)
     private_requests.keep(home, plan)
@@ -118,7 +121,7 @@ def retry(home: Home, run: Run, record: RunRecord, cause: str, failed_stage: str
     for path in [path for kind in ("log", "result", "progress") for path in run.folder.glob(f"*.{kind}")]:
         files.rename(path, run.first_try / path.name)
     record.earlier_jobs += [job.id for job in record.confirmed_jobs]
-    for noted in record.stages:
+    for noted in record.stages_and_helpers:
         noted.job = None
     record.retried, record.silent_since, record.waits_for = True, None, []
     record.notes.append(note)
@@ -187,6 +190,8 @@ class _Chain:
                     f"its jobs are on several clusters, so {_WHO_SUBMITS} the next when its turn comes"
                 )
                 break
+            if "compile" in stage.steps:
+                helpers.invite(run, record)
             name = f"hpcbuild-{run.id}-{stage.name}{'-again' if record.retried else ''}"
             noted.job = JobId(name, cluster=stage.cluster)
             run.write(record)  # The intent first: if the answer is lost, the name finds the job.
@@ -203,6 +208,9 @@ class _Chain:
                 self._defer(f"{refusal}; {_WHO_SUBMITS} this one when there is room")
                 break
             run.write(record)
+        for stage in self.stages:
+            if "compile" in stage.steps and stage.name in jobs:
+                helpers.submit(self.scheduler, run, record, jobs[stage.name])
         return jobs
 
     def _defer(self, note: str) -> None:
@@ -220,6 +228,7 @@ class _Chain:
         except HpcbuildError as error:
             with contextlib.suppress(UnreachableError):
                 self.scheduler.cancel(self.record.confirmed_jobs)
+                helpers.stop(self.scheduler, self.run, self.record)
             self.record.outcome = Outcome("failed", time.time(), error.cause, error.message, fix=error.fix)
             self.run.write(self.record)
 

@@ -63,10 +63,11 @@ class Scheduler(Protocol):
         after_ok: Sequence[JobId],
         after_any: Sequence[JobId],
         seconds: int | None,
+        tasks: int | None = None,
     ) -> JobId:
         """Queue `script` once, whatever happens to the connection, and return `job` with its id.
 
-        `seconds` replaces the script's own time limit.
+        `seconds` replaces the script's own time limit, and `tasks` the size of its array.
         """
 
     def find(self, job: JobId) -> JobId | None:

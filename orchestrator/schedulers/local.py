@@ -66,6 +66,7 @@ class Local:
         after_ok: Sequence[JobId],
         after_any: Sequence[JobId],
         seconds: int | None,
+        tasks: int | None = None,
     ) -> JobId:
         assert not after_ok, "a local run is one job"
         folder = self._new_folder()

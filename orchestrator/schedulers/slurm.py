@@ -108,7 +108,7 @@ class Slurm:
             return []
         pattern = str(log.with_suffix("")).replace("%", "%%") + ("-%a" if stage.tasks else "")
         options += [f"--job-name=hpcbuild-{plan.run}-{stage.name}", f"--output={pattern}.log"]
-        if plan.request.mail:
+        if plan.request.mail and stage is not plan.helpers:
             is_last = stage is [each for each in plan.stages if each.queue][-1]
             options += [
                 f"--mail-user={plan.request.mail}",
@@ -138,6 +138,7 @@ class Slurm:
         after_ok: Sequence[JobId],
         after_any: Sequence[JobId],
         seconds: int | None,
+        tasks: int | None = None,
     ) -> JobId:
         kinds = {"afterok": after_ok, "afterany": after_any}
         waits = [":".join([kind, *(each.id for each in jobs)]) for kind, jobs in kinds.items() if jobs]
@@ -146,6 +147,8 @@ class Slurm:
             options.append(f"--clusters={after_ok[0].cluster}")  # The script may name several.
         if seconds:
             options.append(f"--time={slurm_time(seconds)}")
+        if tasks:
+            options.append(f"--array=0-{tasks - 1}")
         arguments = ["--parsable", f"--job-name={job.name}", *options, str(script)]
         answer, limit = _sbatch(arguments, job.cluster, cwd=script.parent)
         found = parse_job_id(answer.stdout)

@@ -65,6 +65,7 @@ class CachedCompile:
 
     def restore(self) -> CompileResult | None:
         """Write the files of an earlier compile that read the same, if there is one."""
+        files.refresh(self._folder)  # Another node may just have made it.
         start = self._of_this_run if self._settings.force else self._key
         for entry in _newest_first(self._folder, f"{start}*.zip")[:_MOST_TRIED]:
             try:

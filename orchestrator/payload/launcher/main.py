@@ -23,6 +23,7 @@ from . import (
     linking,
     order,
     retrying,
+    sharing,
     slots,
 )
 from .architectures import GpuTarget
@@ -51,6 +52,8 @@ def main(arguments: list[str]) -> int:
             status = _run_as_written(settings, command)
         elif command.source:
             status = _compile(settings, command, command.source)
+        elif sharing.has_skipped_an_input(settings, command):
+            status = sharing.skip(command)
         else:
             status = _link(settings, command)
     if status < 0:
@@ -108,26 +111,32 @@ def _compile(settings: Settings, command: CompilerCommand, source: str) -> int:
     is_own = fixing.is_of_the_package(settings, source)
     if is_own:
         retrying.remember_command(settings, command)
+    shared = sharing.SharedCompile(settings, command, is_own)
     command, uses_torch = _mended(settings, command)
     command = flags.naming_dependency_list(command)
     may_shorten = is_own and ways.allows_shortcuts(settings, command, source)
-    with slots.one_of(settings.slot_name, settings.slots, order.rank(settings, source)) as held:
-        threads = compiling.take_threads(held, settings, command, may_shorten) if command.is_nvcc else 1
+    rank = order.rank(settings, source)
+    with shared.turn(lambda: slots.one_of(settings.slot_name, settings.slots, rank)) as held:
+        if held is None:
+            return sharing.skip(command)
+        may_use_threads = command.is_nvcc and not shared.cost_elsewhere
+        threads = compiling.take_threads(held, settings, command, may_shorten) if may_use_threads else 1
         if os.path.exists(os.path.join(settings.work, ABORT)):
             print(f"hpcbuild: {source} is skipped, since another part of the build has stopped")
             return 1
         shortcuts = ways.choose(command, uses_torch, threads) if may_shorten else None
         compilation = Compilation(settings, source, shortcuts, threads)
         attempt = _for_planned_gpus(settings, command, compilation.run)
+        shared.conclude(attempt.cache, compiling.cost_so_far())
     _conclude(settings, attempt)
     if attempt.status == 0:
         events.report(f"compiled {attempt.cache} {os.path.basename(source)}")
         if is_own:
-            _note_way(compilation, attempt)
+            _note_way(compilation, attempt, shared.cost_elsewhere)
     return attempt.status
 
 
-def _note_way(compilation: Compilation, attempt: Attempt) -> None:
+def _note_way(compilation: Compilation, attempt: Attempt, cost_elsewhere: tuple[float, int] | None) -> None:
     """Record which way one of the package's files took, and what it cost."""
     settings, source = compilation.settings, compilation.source
     name = str(fixing.name_in_source(settings, source))
@@ -141,7 +150,10 @@ def _note_way(compilation: Compilation, attempt: Attempt) -> None:
     else:
         way = ways.AS_WRITTEN
     events.report(f"way {way} {json.dumps(name)}")
-    events.note(settings.log, Events(costs=[Cost(name, attempt.cache == "hit", *compiling.cost_so_far())]))
+    cost = Cost(name, attempt.cache == "hit", *compiling.cost_so_far())
+    if cost.is_cached and cost_elsewhere:
+        cost = Cost(name, False, *cost_elsewhere)
+    events.note(settings.log, Events(costs=[cost]))
 
 
 def _for_planned_gpus(settings: Settings, command: CompilerCommand, run: retrying.Runner) -> Attempt:

@@ -39,6 +39,18 @@ class StageSpec:
 
 
 @dataclass(frozen=True)
+class Helpers:
+    """What the build's own job knows of the jobs that compile beside it."""
+
+    cores: int
+    """Of all of them together."""
+    patience: int
+    """The most seconds to wait for one file."""
+    job_names: List[str]
+    """For the first try and for a retry."""
+
+
+@dataclass(frozen=True)
 class Clone:
     address: str
     commit: str

@@ -56,6 +56,11 @@ class Settings(NamedTuple):
     run: str
     force: bool
     """Whether only what this run has compiled comes from the cache, as after a requeue or a retry."""
+    claims: str = ""
+    """The start of the path of each file's claim. Empty if the build has no helpers."""
+    is_helper: bool = False
+    patience: float = 0
+    """The most seconds to wait for a file that a helper is compiling."""
 
     @classmethod
     def read(cls, work: str) -> Settings:

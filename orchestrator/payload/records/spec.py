@@ -11,7 +11,7 @@ from .entry import Check, Provenance
 from .events import Download, MissingHeader
 from .fixes import Fix
 from .inputs import Key
-from .script import BuildScript, Shell, StageSpec
+from .script import BuildScript, Helpers, Shell, StageSpec
 
 INSTALL_RECORD = "hpcbuild.json"
 LIST_FILTERED_FILES = ("ls-files", "-z", "--", ":(exclude,attr:!filter)")
@@ -184,6 +184,7 @@ class Spec:
     run_time: List[str]
     """The lines that give the user's own jobs the check's environment."""
     fixes: List[Fix] = field(default_factory=list)
+    helpers: Optional[Helpers] = None
 
     @property
     def to_compile(self) -> list[PackageSpec]:

@@ -46,6 +46,12 @@ def _stored(job: Job) -> None:
     sys.exit(0 if are_all_stored else 1)
 
 
+def _is_wanted(job: Job) -> None:
+    from . import helping
+
+    sys.exit(0 if helping.is_wanted(job, _current(job)[0]) else 1)
+
+
 def _prepare(job: Job, work: str) -> None:
     from . import workspace
 
@@ -135,6 +141,7 @@ def _install(job: Job) -> None:
 _STEPS: dict[str, Callable[..., None]] = {
     "verify": _verify,
     "stored": _stored,
+    "is-wanted": _is_wanted,
     "prepare": _prepare,
     "edit": _edit,
     "wheel": _wheel,

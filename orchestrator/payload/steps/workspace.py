@@ -11,7 +11,7 @@ import sysconfig
 import time
 from pathlib import Path
 
-from ..base import environment, files, startup_hook, typed_json
+from ..base import claims, environment, files, startup_hook, typed_json
 from ..install.staging import stage
 from ..records import devices, events
 from ..records.events import Events
@@ -59,8 +59,18 @@ def prepare(job: Job, package: PackageSpec, work: Path, may_compile: bool) -> in
     staged = Layout(str(work / "staged"), str(work / "staged/lib"), spec.layout.python)
     for number in build.needs:
         stage(job.wheel(spec.packages[number]), staged, work / "staged")
-    _settings(job, build, work, log, may_compile)._replace(slots=slots, threads=threads).write()
+    settings = _settings(job, build, work, log, may_compile)._replace(slots=slots, threads=threads)
+    _with_helpers(settings, job, package).write()
     return slots
+
+
+def _with_helpers(settings: Settings, job: Job, package: PackageSpec) -> Settings:
+    folder, is_helper = job.folder / claims.FOLDER, "HPCBUILD_HELPER" in os.environ
+    if job.spec.helpers is None or not (is_helper or folder.is_dir()):
+        return settings
+    return settings._replace(
+        claims=f"{folder}/{package.number}-", is_helper=is_helper, patience=job.spec.helpers.patience
+    )
 
 
 def _start_log(package: PackageSpec, work: Path) -> str:
