@@ -62,6 +62,10 @@ def _module_step(step: str) -> str:
     return " ".join(words)
 
 
+def _module_names(names: str) -> str:
+    return _module_step(f"load {names}").partition(" ")[2]
+
+
 ModuleStep = Annotated[Line, AfterValidator(_module_step)]
 
 
@@ -187,6 +191,17 @@ class Network(Model):
     """The conda channel, by name or URL, from which CUDA 11.8 is fetched for a CUDA 11 torch."""
 
 
+class Containers(Model):
+    module: Optional[Annotated[Line, AfterValidator(_module_names)]] = None
+    """The module that gives Apptainer or Singularity, after any that it needs. Left out, PATH must have one."""
+    binds: Many[Word] = ()
+    """Folders to see inside every image, like `/scratch` or `/data:/data:ro`. A missing one is skipped."""
+    images: dict[Name, Line] = {}
+    """Names that `--image` takes, with their SIF files or folders."""
+    default_image: Optional[Line] = None
+    """The name or path of the image on which `setup --create` makes an env, unless it gets `--python`."""
+
+
 class Scheduling(Model):
     method: Literal["crontab", "scrontab", "none", "unknown"] = "unknown"
     """What runs `sync` unattended. `unknown` is probed."""
@@ -261,6 +276,8 @@ class Site(Model):
     """Where files go."""
     network: Network = Network()
     """How sources and tools are reached."""
+    containers: Containers = Containers()
+    """How envs on images run."""
     scheduling: Scheduling = Scheduling()
     """How `schedule` works here."""
     origin: str = ""
