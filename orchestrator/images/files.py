@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-import hashlib
 import os
-import stat
 import struct
 from pathlib import Path
 from typing import Callable
@@ -88,13 +85,13 @@ def _within(root: Path, path: str) -> Path:
     return root / place.relative_to("/")
 
 
-def identity(image: Path, cache: Cache, say: Callable[[str], None]) -> str:
-    """Return a SIF file's checksum, which is read once, or a digest of a folder's names, sizes and times."""
+def identity(image: Path, stamp: str, cache: Cache, say: Callable[[str], None]) -> str:
+    """Return a SIF file's checksum, which is read once, or a folder's stamp."""
     if image.is_dir():
-        return _folder_identity(os.path.realpath(image), image.stat().st_ino)
+        return f"folder:{stamp}"
     status = image.stat()
     # Unlike the time of modification, that of the last change cannot be set back.
-    key = [os.path.realpath(image), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    key = [os.path.realpath(image), status.st_ino, status.st_ctime_ns, stamp]
     checksum = cache.get("images", key, max_age=float("inf"))
     if checksum is None:
         if status.st_size > _WORTH_A_NOTICE:
@@ -102,30 +99,3 @@ def identity(image: Path, cache: Cache, say: Callable[[str], None]) -> str:
         checksum = files.sha256(image)
         cache.put("images", key, checksum)
     return f"sha256:{checksum}"
-
-
-@functools.cache
-def _folder_identity(root: str, inode: int) -> str:
-    """One command walks a folder once, however many envs live on it."""
-    hasher, folders = hashlib.sha256(), [root]
-    while folders:
-        try:
-            entries = sorted(os.scandir(folders.pop()), key=lambda entry: entry.name)
-        except PermissionError:  # What the user cannot read, no build of theirs reads.
-            continue
-        for entry in entries:
-            if entry.is_dir(follow_symlinks=False):
-                folders.append(entry.path)
-            else:
-                hasher.update(os.fsencode(f"{entry.path[len(root) :]}\0{_state(entry)}\0"))
-    return f"folder:{hasher.hexdigest()}"
-
-
-def _state(entry: os.DirEntry[str]) -> str:
-    try:
-        if entry.is_symlink():
-            return os.readlink(entry)
-        status = entry.stat()
-    except PermissionError:
-        return ""
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_mode & stat.S_IXUSR}"

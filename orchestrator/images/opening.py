@@ -15,6 +15,7 @@ from orchestrator.home import Home, require_usable_in_jobs
 from orchestrator.images import files, record
 from orchestrator.images.runtime import command_prefix, find_launcher
 from orchestrator.model.image import Image
+from orchestrator.payload.records import images
 from orchestrator.text import did_you_mean
 
 
@@ -47,7 +48,9 @@ def open_image(given: str, site: Site, home: Home, say: Callable[[str], None]) -
         binds=tuple(binds),
     )
     _require_start(image)
-    return image.model_copy(update={"identity": files.identity(path, Cache(home.cache), say)})
+    stamp = images.stamp(image.path)
+    identity = files.identity(path, stamp, Cache(home.cache), say)
+    return image.model_copy(update={"stamp": stamp, "identity": identity})
 
 
 def _locate(given: str, site: Site) -> Path:

@@ -1,39 +1,27 @@
-"""An env's record of the image that it lives on."""
+"""The image that an env remembers."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import os
 from pathlib import Path
 
 from orchestrator.errors import InputError
 from orchestrator.payload.base import files, typed_json
 from orchestrator.payload.install import rights
-from orchestrator.payload.install.transaction import FOLDER
-
-
-@dataclass(frozen=True)
-class _Record:
-    path: str
-
-
-def _file(prefix: str | Path) -> Path:
-    return Path(prefix, FOLDER, "image.json")
+from orchestrator.payload.records.images import ImageRecord, record_file, write_record
 
 
 def remembered(prefix: str | Path) -> str | None:
     """Return the path of the env's image, if it has one."""
+    if not os.path.exists(record_file(prefix)):
+        return None
     try:
-        record = typed_json.read(_file(prefix), _Record)
+        record = typed_json.read(record_file(prefix), ImageRecord)
     except files.DamagedFileError as error:
-        if isinstance(error.__context__, PermissionError):
-            return (
-                None  # A colleague's closed folder. An env that needs an image is still known by its Python.
-            )
         raise InputError(str(error), fix="Name the env's image with --image.") from None
     return record.path if record else None
 
 
 def remember(prefix: str | Path, image: str) -> None:
-    if typed_json.read_if_sound(_file(prefix), _Record) != _Record(image):
-        with rights.like_the_env(Path(prefix), _file(prefix).parent):
-            typed_json.write(_file(prefix), _Record(image))
+    with rights.like_the_env(Path(prefix), record_file(prefix).parent):
+        write_record(prefix, image)

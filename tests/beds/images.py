@@ -1,7 +1,7 @@
 """Apptainer, and folder images for it, made without a registry.
 
-An image has Python 3.12 and torch in /opt/conda, nvcc in /opt/cuda, and Debian's g++ and ninja. The host has
-neither folder, and another Python. Like many real images, it has no git and no cmake.
+An image has Python 3.12 and torch in /opt/conda, nvcc in /opt/cuda, and Debian's g++, ninja and git. The host has
+neither folder, and another Python. Like many real images, it has no cmake.
 """
 
 import os
@@ -17,7 +17,7 @@ PYTHON = "3.12"
 SITE_PACKAGES = f"opt/conda/lib/python{PYTHON}/site-packages"
 NGC_TORCH = "2.14.0a0+1a2b3c4.nv26.10"
 _BASE = "base-files bash dash coreutils sed grep findutils mawk tar gzip libc-bin".split()
-_COMPILERS = "g++ ninja-build".split()
+_BUILD_TOOLS = "g++ ninja-build git".split()
 # The torch env's copies of these are for another Python.
 _BINARY_PACKAGES = ("torch", "numpy", "markupsafe")
 _ENVIRONMENT = ".singularity.d/env/10-docker2singularity.sh"
@@ -73,7 +73,7 @@ def _make_all(top):
     _add_debian(light, _BASE)
     _add_python(light)
     _linked_copy(light, no_nvcc)
-    _add_debian(no_nvcc, _COMPILERS)
+    _add_debian(no_nvcc, _BUILD_TOOLS)
     _add_torch(no_nvcc)
     _linked_copy(no_nvcc, full)
     _add_nvcc(full)
