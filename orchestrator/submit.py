@@ -27,8 +27,8 @@ from orchestrator.model.plan import Plan
 from orchestrator.payload.base import ownership, typed_json
 from orchestrator.payload.records import entry
 from orchestrator.payload.records.inputs import Observed
-from orchestrator.planning import targets
-from orchestrator.planning.planner import make_plan
+from orchestrator.planning import notices, targets
+from orchestrator.planning.planner import make_plans
 from orchestrator.probe.probes import Probes
 from orchestrator.projects.additions import take_back
 from orchestrator.projects.listing import Listing
@@ -38,10 +38,10 @@ from orchestrator.resolving.requirements import requirements_of
 from orchestrator.resolving.resolver import Resolved, resolve
 from orchestrator.resolving.world import World
 from orchestrator.runs import helpers
-from orchestrator.runs.admission import admit
 from orchestrator.runs.allocation import in_allocation
 from orchestrator.runs.folder import Run
 from orchestrator.runs.job_spec import provenance
+from orchestrator.runs.soonest import admit_soonest
 from orchestrator.runs.submitting import launch
 from orchestrator.schedulers.choice import scheduler_named
 from orchestrator.sources.target import with_absolute_paths
@@ -145,16 +145,16 @@ def _read_install_files(
 
 
 def place(home: Home, world: World, graph: Graph, facts: Facts) -> tuple[Plan, list[Finding]]:
-    """Return the jobs for a graph, with accounts that the scheduler accepts, and what it has against them."""
-    plan, findings = make_plan(world.request, graph, facts, world.site)
-    plan, about_allocation = in_allocation(plan)
+    """Return the jobs for a graph that the scheduler accepts and expects to end first, or what it has against them."""
+    plans, findings = make_plans(world.request, graph, facts, world.site)
+    plan, about_allocation = in_allocation(plans[0])
     findings += about_allocation
     if facts.unreachable and any(stage.queue for stage in plan.stages):
-        return plan, [*findings, facts.unreachable]
+        return plan, [*findings, *notices.of_plan(plan, facts), facts.unreachable]
     scheduler = scheduler_named(world.site.scheduler, home)
-    plan, objections = admit(plan, scheduler, facts.cluster)
+    plan, objections = admit_soonest(plans if plan is plans[0] else [plan], scheduler, facts.cluster)
     plan, about_helpers = helpers.admit(plan, scheduler)
-    return plan, findings + objections + about_helpers
+    return plan, [*findings, *notices.of_plan(plan, facts), *objections, *about_helpers]
 
 
 def start(prepared: Prepared) -> Run:

@@ -16,6 +16,8 @@ stacks:
     modules:
       - load gcc cuda
 
+placement: auto
+
 # One partition holds three architectures, so each request names its model.
 # Memory comes with the cores or the GPU.
 omit: [mem]

@@ -17,6 +17,8 @@ stacks:
   - {name: cuda-12.8, modules: [purge, load cudatoolkit/12.8]}
   - {name: cuda-11.8, modules: [purge, load cudatoolkit/11.8]}
 
+placement: auto
+
 # The site routes by GRES and time, and rejects --partition=gpu.
 omit: [partition]
 queues:

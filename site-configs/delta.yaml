@@ -29,6 +29,8 @@ stacks:
       - reset
       - load gcc/11.4.0 cuda/11.8.0
 
+placement: auto
+
 queues:
   # One GPU, 16 cores and 58 GiB are the most that still count as one GPU share.
   gpuA40x4:

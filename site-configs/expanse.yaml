@@ -23,6 +23,8 @@ stacks:
       - purge
       - load slurm gpu/0.15.4 gcc/7.2.0 cuda/11.0.2
 
+placement: auto
+
 queues:
   gpu-shared:
     partition: gpu-shared

@@ -22,6 +22,8 @@ stacks:
     modules:
       - load StdEnv/2023 gcc/12.3 cuda/12.2
 
+placement: auto
+
 omit: [partition]
 queues:
   # Without the model, a job may be refused or land on a MIG slice.

@@ -20,6 +20,8 @@ stacks:
     modules:
       - load gpu PrgEnv-gnu cudatoolkit craype-accel-nvidia80
 
+placement: auto
+
 # Jobs are routed by QOS and constraint. Memory is converted to cores, so asking for it breaks the core count.
 omit: [partition, mem]
 queues:

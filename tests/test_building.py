@@ -52,14 +52,16 @@ def test_a_program_links_against_the_generated_stub_but_can_never_load_it(tmp_pa
 def test_parallelism_follows_the_allocation_not_the_node(monkeypatch, slurm, site_memory, expected):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(128))
     monkeypatch.setattr(allocation, "_machine_memory", lambda: 1 << 20)
-    assert allocation.parallel_compiles(4096, site_memory, slurm) == expected
+    capacity = allocation.capacity_of_job(4096, site_memory, slurm, None)
+    assert min(capacity.slots, capacity.at_first) == expected
 
 
 @pytest.mark.parametrize(("most", "expected"), [(None, (4, 6)), (64, (4, 6)), (5, (4, 5)), (2, (2, 2))])
 def test_a_limit_never_raises_parallelism_past_what_memory_allows(monkeypatch, most, expected):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(4))
     monkeypatch.setattr(allocation, "_machine_memory", lambda: 24 * 1024)
-    assert allocation.slots_and_threads(4096, None, {}, most) == expected
+    capacity = allocation.capacity_of_job(4096, None, {}, most)
+    assert (capacity.slots, capacity.at_first) == expected
 
 
 MEETING = """\

@@ -17,7 +17,7 @@ from orchestrator.model.source import Source, Submodule
 from orchestrator.payload.records.spec import Tools
 from orchestrator.planning import stages, targets
 from orchestrator.planning.conditions import holds
-from orchestrator.planning.planner import make_plan
+from orchestrator.planning.planner import make_plans
 from orchestrator.probe.modules import stacks_from_modules
 from orchestrator.runs.scripts import Scripts, write_question
 from orchestrator.store.keys import variant_of
@@ -34,10 +34,15 @@ def toolchain(site, cuda="12.8.1"):
     )
 
 
-def planned(name, placement="single", accounts=(), copies=1, **request):
-    """The plan for tiny-cuda-nn at a site, or for several `copies` of it under other names."""
+def planned(name, placement="single", **more):
+    return all_plans(name, placement, **more)[0]
+
+
+def all_plans(name, placement, accounts=(), copies=1, recipe=None, files=0, **request):
+    """The plans for tiny-cuda-nn at a site, or for several `copies` of it under other names."""
     home = Home.from_environment()
-    site, recipe = catalog.find_site(home, name), catalog.find_recipe(home, "tiny-cuda-nn")
+    site = catalog.find_site(home, name)
+    recipe = catalog.find_recipe(home, "tiny-cuda-nn").model_copy(update=recipe)
     source = Source(
         origin="origin",
         identity="a" * 40,
@@ -48,7 +53,7 @@ def planned(name, placement="single", accounts=(), copies=1, **request):
         texts={"setup.py": "return 120"},
     )
     request = Request(placement=placement, **request)
-    project = Project(recipe=recipe, source=source, uses_torch=True)
+    project = Project(recipe=recipe, source=source, uses_torch=True, source_files=files)
     paths = {"python": "/env/bin/python", "prefix": "/env", "site_packages": "/env/lib"}
     torch = Torch(version="2.8.0", cuda="12.8", folder="/env/lib/torch", identity="2.8.0 abc")
     facts = Facts(
@@ -82,9 +87,9 @@ def planned(name, placement="single", accounts=(), copies=1, **request):
     graph = Graph(
         nodes=nodes, edges=[Edge(package=node.name, needed_to="run", reason=reason) for node in nodes]
     )
-    plan, findings = make_plan(request, graph, facts.model_copy(update={"gpus": tuple(gpus)}), site)
+    plans, findings = make_plans(request, graph, facts.model_copy(update={"gpus": tuple(gpus)}), site)
     assert not has_error([*about_gpus, *about_targets, *findings]), findings
-    return plan
+    return plans
 
 
 def jobs(name, placement="single", **more):

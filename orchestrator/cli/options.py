@@ -98,8 +98,8 @@ PlacementOption = Annotated[
     Optional[str],
     typer.Option(
         metavar="HOW",
-        help="single: one GPU job. split: compile on a CPU node, check on each GPU type. "
-        "array: split, on several nodes.",
+        help="single: one GPU job. auto: compile on a CPU node if that ends sooner. "
+        "split: compile on a CPU node, check on each GPU type. array: split, on several nodes.",
     ),
 ]
 NoGpuCheckOption = Annotated[bool, typer.Option("--no-gpu-check", help="Install without a check on a GPU.")]

@@ -13,6 +13,7 @@ from orchestrator.model.findings import Finding
 from orchestrator.model.graph import FromSource, Incoming, IndexWheel, Prebuilt, Present, SourceBuild, Stored
 from orchestrator.model.plan import Plan
 from orchestrator.planning import compatibility
+from orchestrator.planning.forecast import forecast
 from orchestrator.planning.requirements import accepts, applicable
 from orchestrator.planning.stages import highest_charge
 from orchestrator.planning.toolchain import describe
@@ -21,7 +22,7 @@ from orchestrator.runs.submitting import additions
 from orchestrator.submit import Prepared
 from orchestrator.text import counted
 from orchestrator.toolchains.envs import NewEnv
-from orchestrator.units import slurm_size, slurm_time
+from orchestrator.units import about, slurm_size, slurm_time
 
 
 def show_summary(output: Output, prepared: Prepared, names_all: bool) -> None:
@@ -193,7 +194,7 @@ def show_findings(output: Output, findings: list[Finding], with_routine: bool) -
 
 
 def show_jobs(output: Output, plan: Plan) -> None:
-    for stage in plan.stages:
+    for stage in plan.stages_and_helpers:
         where = "here, with no job" if stage.on_login_node else "on this machine"
         if queue := stage.queue:
             size = (
@@ -201,12 +202,34 @@ def show_jobs(output: Output, plan: Plan) -> None:
             )
             where = f"on {stage.queue_name}: {f'{stage.tasks} x ' if stage.tasks else ''}{size}"
         output.field("job", f"{stage.name} ({', '.join(stage.steps)}) {where}")
-    if (charge := total_charge(plan)) is not None:
-        output.field("charge", f"at most {charge:.2f} service units, if every job uses all its time")
+
+
+def show_forecast(output: Output, plan: Plan) -> None:
+    """Show how long the run's jobs should take and what they cost. A run on this machine is charged nothing."""
+    if not any(stage.queue for stage in plan.stages) and not plan.graph.to_compile:
+        return
+    expected = forecast(plan)
+    text = f"about {about(expected.seconds)}"
+    if any(stage.queue and stage.expected_wait is None for stage in plan.stages):
+        text += ", and a wait in the queue that Slurm cannot foresee"
+    elif expected.seconds_in_queue >= 60:
+        text += f", of which {about(expected.seconds_in_queue)} in the queue"
+    output.field("time", text)
+    if any(stage.queue for stage in plan.stages):
+        text = f"about {_hours(expected.core_hours)} core-hours and {_hours(expected.gpu_hours)} GPU-hours"
+        if (charge := total_charge(plan)) is not None:
+            text += f"\nat most {charge:.2f} service units, if every job uses all its time"
+        output.field("charge", text)
+
+
+def _hours(hours: float) -> str:
+    if not hours:
+        return "no"
+    return f"{hours:.1f}" if hours >= 1 else f"{max(hours, 0.01):.2f}"
 
 
 def total_charge(plan: Plan) -> float | None:
-    charges = [highest_charge(stage) for stage in plan.stages if stage.queue]
+    charges = [highest_charge(stage) for stage in plan.stages_and_helpers if stage.queue]
     return sum(filter(None, charges)) if charges and None not in charges else None
 
 

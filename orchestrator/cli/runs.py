@@ -22,7 +22,7 @@ from orchestrator.runs.following import follow
 from orchestrator.runs.lifecycle import Status, Tracker
 from orchestrator.runs.progress import Progress, read_progress
 from orchestrator.text import counted, printable
-from orchestrator.units import elapsed
+from orchestrator.units import about, elapsed
 
 if TYPE_CHECKING:
     from orchestrator.diagnosis.explain import Explanation
@@ -74,6 +74,7 @@ def run_json(status: Status, in_full: bool = True) -> dict[str, object]:
         "fix": outcome.fix if outcome else None,
         "reason": status.verdict.job.reason if status.verdict and status.verdict.job else None,
         "files": {"done": progress.compiled, "total": progress.total, "from_cache": progress.cache_hits},
+        "seconds_left": _seconds_left(status, progress),
         "ways": progress.ways,
         "notes": record.notes,
         "adds": [vars(addition) for addition in record.adds],
@@ -82,6 +83,17 @@ def run_json(status: Status, in_full: bool = True) -> dict[str, object]:
         "run_time": done.run_time if done else [],
         "folder": str(status.run.folder),
     }
+
+
+def _seconds_left(status: Status, progress: Progress) -> int | None:
+    if status.state != "running":
+        return None
+    return progress.seconds_left(status.record.compile_seconds, time.time())
+
+
+def _time_left(status: Status, progress: Progress) -> str:
+    seconds = _seconds_left(status, progress)
+    return "" if seconds is None else f", about {about(seconds)} left"
 
 
 def describe_job(status: Status) -> str:
@@ -146,8 +158,10 @@ def wait_for(output: Output, tracker: Tracker, run: Run) -> int:
                 if status.verdict and status.verdict.job and not (draw and status.state == "pending"):
                     news.append(("job", job))
                 is_due = time.monotonic() - counted_at > _PLAIN_INTERVAL_SECONDS
-                if not draw and is_due and progress.step == "build" and progress.compiled:
-                    news.append(("build", describe_build(progress, with_bar=False)))
+                if not draw and is_due and progress.step == "build" and progress.total:
+                    news.append(
+                        ("build", describe_build(progress, with_bar=False) + _time_left(status, progress))
+                    )
                     counted_at = time.monotonic()
                 for label, text in news:
                     if text not in said:
@@ -171,7 +185,7 @@ def _live_text(status: Status, progress: Progress, job: str) -> str:
     if status.state == "pending":
         label, text = "job", job
     elif progress.step == "build":
-        text = describe_build(progress, with_bar=True)
+        text = describe_build(progress, with_bar=True) + _time_left(status, progress)
     return f"{label:<8} {text}  {elapsed(time.time() - status.record.created)}"
 
 
@@ -195,7 +209,9 @@ def show_run(output: Output, status: Status) -> None:
             if status.state == "installed"
             else describe_build(progress, False)
         )
-        output.field("build", f"{done}, {rate}")
+        output.field("build", f"{done}, {rate}{_time_left(status, progress)}")
+    elif left := _time_left(status, progress):
+        output.field("build", describe_build(progress, False) + left)
     if status.state == "installed":
         _show_install(output, status)
     elif status.is_final:

@@ -94,6 +94,7 @@ def plan_and_start(
         if dry_run:
             _show_dry_run(output, prepared, with_scripts)
             return None
+        plans.show_forecast(output, prepared.plan)
         run = _start(prepared)
     tell_relay(run=run.id)
     return run
@@ -126,12 +127,14 @@ def follow(output: Output, probes: "Probes", run: "Run", detach: bool) -> int:
 def _show_dry_run(output: Output, prepared: "Prepared", with_scripts: bool) -> None:
     from orchestrator.cli import plans, runs, starts
     from orchestrator.model.graph import FromSource
+    from orchestrator.planning.forecast import forecast
     from orchestrator.runs.scripts import Scripts
     from orchestrator.runs.submitting import additions, planned_packages
 
     plan, home = prepared.plan, prepared.home
     scripts = Scripts(home, plan, home.runs / plan.run).jobs()
     plans.show_jobs(output, plan)
+    plans.show_forecast(output, plan)
     if with_scripts and not output.as_json:
         for name, script in scripts.items():
             output.line(f"\n# ---- {name}.sbatch\n{script.rstrip()}")
@@ -145,6 +148,7 @@ def _show_dry_run(output: Output, prepared: "Prepared", with_scripts: bool) -> N
         "scripts": scripts,
         "key": vars(builds[0].key) if builds else None,
         "charge": plans.total_charge(plan),
+        "expected": vars(forecast(plan)),
         "starts": starts.proof_json(plan.proof),
         "packages": runs.packages_json(planned_packages(plan)),
         "adds": [vars(addition) for addition in additions(plan)],

@@ -156,7 +156,7 @@ class Recipe(Model):
     cmake: Optional[CMake] = None
     """A cmake build to run beside the wheel's."""
     memory_per_compile: Mebibytes = 3 * 1024
-    """Parallel compiles are limited to the job's memory divided by this."""
+    """At first, parallel compiles are limited to the job's memory divided by this."""
     cpu_time: Optional[Seconds] = None
     """The CPU time of all its compiles for one architecture, like `5h`. It sizes the jobs of a first build."""
     time: Seconds = 3600

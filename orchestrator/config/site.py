@@ -32,7 +32,7 @@ from orchestrator.config.values import (
 from orchestrator.gpus import parse_architecture
 from orchestrator.text import did_you_mean
 
-Placement = Literal["single", "split", "array"]
+Placement = Literal["single", "auto", "split", "array"]
 # Every question to Slurm holds a lock in a controller that all users share.
 SHORTEST_POLL_INTERVAL = 10
 _MODULE_VERBS = {
@@ -136,7 +136,7 @@ class Queue(Model):
     driver: Optional[Version] = None
     """The NVIDIA driver on these nodes, so that a toolkit it cannot run is refused before queueing."""
     cores: Count = 16
-    """Cores to ask for when compiling."""
+    """Cores to ask for when compiling. A build that cannot use them all asks for fewer."""
     fixed_cores: bool = False
     """Ask for exactly `cores` in short jobs too."""
     memory: Mebibytes = 32 * 1024
@@ -255,11 +255,11 @@ class Site(Model):
     stacks: Many[Stack] = ()
     """Toolchains in order of preference. The first that suits the env's torch is used."""
     queues: dict[Name, Queue] = {}
-    """Ways to ask for a node. The first with GPUs and the first without are the defaults."""
+    """Ways to ask for a node. The first with GPUs and the first without are used, unless others end sooner."""
     architectures: dict[Line, Architecture] = {}
     """Architectures of GPU names that are ambiguous or new, like `rtx6000: 89`."""
     placement: Placement = "single"
-    """One GPU job; `split` compiles on CPU nodes and checks on each GPU type; `array` uses several nodes."""
+    """One GPU job, or `auto`, `split` or `array`, which can compile on CPU nodes. See sites.md."""
     options: Many[SlurmOption] = ()
     """More sbatch options for every job, like `--export=NONE`."""
     omit: Many[Name] = ()

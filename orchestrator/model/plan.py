@@ -29,6 +29,8 @@ class Stage(Model):
     account: Optional[str] = None
     cluster: str = ""
     """The cluster that the job is sent to, or several with commas. Empty for this machine's."""
+    expected_wait: Optional[int] = None
+    """The seconds for which the scheduler expected the job to queue, if it told."""
 
 
 class Plan(Model):

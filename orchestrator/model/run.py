@@ -130,6 +130,8 @@ class RunRecord:
     adds: list[Addition] = field(default_factory=list)
     helpers: Optional[StageRecord] = None
     """They are no stage: the run's state never depends on them."""
+    compile_seconds: int = 0
+    """How long the plan expected the compiles to take."""
 
     def __post_init__(self) -> None:
         times = (self.created, self.poll_interval, self.silent_since or 0)

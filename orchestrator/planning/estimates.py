@@ -70,10 +70,12 @@ def counted_compiles(build: SourceBuild) -> int:
 def _from_record(build: SourceBuild, record: Measurements) -> Estimate:
     recipe, compiles = build.project.recipe, counted_compiles(build)
     seconds = [each.seconds for each in record.files.values()]
-    peak = int(_MEMORY_MARGIN * max(each.memory for each in record.files.values()))
+    # The compiles that run at any moment are mostly the long ones.
+    weighted = sum(each.memory * each.seconds for each in record.files.values())
+    typical = int(_MEMORY_MARGIN * weighted / (sum(seconds) or 1))
     # A recipe's own figure stands, unless it is too low. Raising it is the cure for a job out of memory.
     is_given = recipe.memory_per_compile != type(recipe).model_fields["memory_per_compile"].default
-    memory = max(peak, recipe.memory_per_compile if is_given else _LEAST_MEMORY)
+    memory = max(typical, recipe.memory_per_compile if is_given else _LEAST_MEMORY)
     return Estimate(compiles, compiles * sum(seconds) / len(seconds), max(seconds), memory)
 
 

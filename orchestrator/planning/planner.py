@@ -9,25 +9,27 @@ from orchestrator.model.facts import Facts, Gpu
 from orchestrator.model.findings import Finding, error, warning
 from orchestrator.model.graph import FromSource, Graph, InStore, Node, Prebuilt, Present
 from orchestrator.model.plan import Plan, Stage
-from orchestrator.planning import notices, queues, sizing, stages, targets
+from orchestrator.planning import queues, sizing, stages, targets
+from orchestrator.planning.choices import Choice
 from orchestrator.planning.devices import planned_devices
+from orchestrator.planning.estimates import estimate_all
 from orchestrator.text import without_credentials
 
 
-def make_plan(request: Request, graph: Graph, facts: Facts, site: Site) -> tuple[Plan, list[Finding]]:
-    """Return the plan and what there is to say about it. With an error among the findings, it must not run."""
+def make_plans(request: Request, graph: Graph, facts: Facts, site: Site) -> tuple[list[Plan], list[Finding]]:
+    """Return the site's first choice and then the other ways to run it. With an error, none of them may run."""
     for_gpus = [node for node in graph.change if isinstance(node, FromSource) and _is_for_gpus(node)]
     check_on_gpu = request.gpu_check and bool(for_gpus or request.check)
-    jobs, findings = _place(request, graph, check_on_gpu, facts, site)
+    ways, findings = _place(request, graph, check_on_gpu, facts, site)
     if check_on_gpu and not request.check:
         offered = targets.offered_gpus(site, request, facts.cluster)
-        choices = [_gpus_of_check(stage, offered, graph.archs) for stage in jobs if "check" in stage.steps]
+        checks = [stage for stage in ways[0] if "check" in stage.steps]
+        choices = [_gpus_of_check(stage, offered, graph.archs) for stage in checks]
         if all(_has_passed_on_gpus(node, choices) for node in for_gpus):
             check_on_gpu = False
-            jobs, findings = _place(request, graph, check_on_gpu, facts, site)
-    plan = without_jobs(request, graph, facts, site)
-    plan = plan.model_copy(update={"stages": tuple(jobs), "check_on_gpu": check_on_gpu})
-    return plan, findings + notices.of_plan(plan, facts)
+            ways, findings = _place(request, graph, check_on_gpu, facts, site)
+    plan = without_jobs(request, graph, facts, site).model_copy(update={"check_on_gpu": check_on_gpu})
+    return [plan.model_copy(update={"stages": tuple(jobs)}) for jobs in ways], findings
 
 
 def without_jobs(request: Request, graph: Graph, facts: Facts, site: Site) -> Plan:
@@ -82,7 +84,8 @@ def _has_passed_on_gpus(node: FromSource, choices: list[set[int]]) -> bool:
 
 def _place(
     request: Request, graph: Graph, check_on_gpu: bool, facts: Facts, site: Site
-) -> tuple[list[Stage], list[Finding]]:
+) -> tuple[list[list[Stage]], list[Finding]]:
+    """Return the stages of each way to run the graph. The first is the site's own choice."""
     compiling, archs = graph.to_compile, graph.archs
     size = sizing.size_of(compiling)
     work = stages.Work(
@@ -93,6 +96,8 @@ def _place(
         memory_per_compile=size.memory_per_compile,
         most_compiles=size.most_compiles,
         requested_time=request.time,
+        largest_compile=size.largest_compile,
+        estimate=estimate_all(compiling),
     )
     cluster, offered = facts.cluster, targets.offered_gpus(site, request, facts.cluster)
     known = queues.queues_with(site, request.partition, cluster)
@@ -118,14 +123,20 @@ def _place(
         for name, exclusion in excluded.items():
             if known[name].has_gpus or not check_on_gpu:
                 raise exclusion
-        return [], [_no_gpu(request, site, offered, archs)]
+        return [[]], [_no_gpu(request, site, offered, archs)]
     placement, findings = request.placement or site.placement, []
-    if placement != "single" and compiling and not places.cpu:
+    if placement in ("split", "array") and compiling and not places.cpu:
         found = f"placement '{placement}' needs a CPU queue and an account for it; one job does everything"
         findings.append(warning("slurm-invalid-partition", found))
     if request.time and site.scheduler == "local":
         findings.append(warning("time-limit", "--time is Slurm's limit, so a build on this machine has none"))
-    return stages.plan_stages(site, placement, work, places), findings
+    ways = [stages.plan_stages(site, placement, work, places)]
+    if needs_job and site.scheduler != "local":
+        choice = Choice(site, placement, work, places)
+        # Code for the CPU that compiles it must not move to other nodes by itself.
+        is_native = any("-march=native" in node.project.source.build_file("setup.py") for node in compiling)
+        ways += choice.in_smaller_jobs() if pinned or is_native else choice.anywhere(usable, offered, archs)
+    return ways, findings
 
 
 def _no_gpu(request: Request, site: Site, offered: list[Gpu], archs: list[int]) -> Finding:

@@ -18,6 +18,7 @@ from orchestrator.units import slurm_time
 _UNTYPED_REQUEST = re.compile(r"(--gres=(?:.*,)?gpu|--gpus(?:-per-\w+)?)(?:[:=](\d+))?(,.*)?")
 _TYPED_REQUEST = re.compile(r"(?:\bgpu:|^--gpus[\w-]*=)(?!\d+(?:,|$))")
 _MIG_SLICE = re.compile(r"\dg\.\d+gb")
+NOT_FOR_BUILDS = re.compile(r"preempt|interactive|debug|scavenge|\bdev", re.I)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from orchestrator.config.site import Queue, Site
 from orchestrator.model.plan import Stage, Step
+from orchestrator.planning.estimates import Estimate
 from orchestrator.planning.queues import QueueChoice
 from orchestrator.units import slurm_time
 
@@ -15,6 +16,12 @@ _SHORT_JOB = {"cores": 2, "memory": 8 * 1024, "time": 15 * 60}
 _COMPILES_PER_PART = 4
 # MiB for what runs beside the compilers: each build's own torch, and then the check.
 _MEMORY_BESIDE_COMPILES = 6 * 1024
+# A build gets more of a node than this only if it is known to have the work for it.
+USUAL_CORES = 16
+# Compiles often need less memory than was planned, and then more of them start.
+_SPARE_CORES = 1.25
+# With less CPU time than this for each core, a larger job would only be harder to schedule.
+_SECONDS_PER_CORE = 20
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,8 @@ class Work:
     """The most compilers that the build can keep busy, if that is known."""
     requested_time: int | None = None
     """From --time. It beats every other limit of the jobs that compile or check."""
+    largest_compile: int = 0
+    estimate: Estimate | None = None
 
 
 def plan_stages(site: Site, placement: str, work: Work, places: QueueChoice) -> list[Stage]:
@@ -36,7 +45,7 @@ def plan_stages(site: Site, placement: str, work: Work, places: QueueChoice) -> 
         return [Stage(name="install", steps=("check", "install"), on_login_node=True)]
     if site.scheduler == "local":
         stages = [Stage(name="build" if work.parts else "check", steps=(*building, "check"))]
-    elif places.cpu and (placement != "single" or places.build_on_cpu or not places.gpu):
+    elif places.cpu and (placement in ("split", "array") or places.build_on_cpu or not places.gpu):
         stages = _split(placement, work, places)
     else:
         name, queue = next(iter(places.gpu.items()))
@@ -63,7 +72,7 @@ def _split(placement: str, work: Work, places: QueueChoice) -> list[Stage]:
     on_cpu: tuple[Step, ...] = () if work.check_on_gpu else ("check",)
     compiles = min(queue.cores, queue.memory // work.memory_per_compile)
     wanted = min(_COMPILES_PER_PART * work.parts, work.most_compiles or math.inf)
-    too_small = compiles < wanted and queue.max_submitted is None
+    too_small = compiles < wanted and queue.max_submitted is None and placement != "auto"
     stages = []
     if work.parts > 1 and (placement == "array" or too_small):
         stages = [
@@ -100,17 +109,32 @@ def _sized(queue: Queue, work: Work | None = None) -> Queue:
     if work is None:
         cores, memory, time = _SHORT_JOB["cores"], _SHORT_JOB["memory"], _SHORT_JOB["time"]
     else:
-        cores, memory, time = queue.cores, queue.memory, queue.time or work.time
-        if work.most_compiles is not None:
-            cores = max(work.most_compiles, _SHORT_JOB["cores"])
-            needed = work.most_compiles * work.memory_per_compile + _MEMORY_BESIDE_COMPILES
-            memory = max(needed, _SHORT_JOB["memory"])
+        cores, memory = _cores_and_memory(queue, work)
+        expected = work.estimate.seconds_with(cores, memory) if work.estimate else 0
+        time = queue.time or max(work.time, 60 * math.ceil(2 * expected / 60))
     size = {
         "cores": queue.cores if queue.fixed_cores else min(cores, queue.cores),
         "memory": min(memory, queue.memory),
         "time": min(time, queue.max_time or time),
     }
     return queue.model_copy(update=size)
+
+
+def _cores_and_memory(queue: Queue, work: Work) -> tuple[int, int]:
+    """Return as much of the queue's share of a node as the compiles can keep busy."""
+    compiles = USUAL_CORES
+    if work.estimate:
+        worthwhile = int(work.estimate.core_seconds / _SECONDS_PER_CORE)
+        compiles = max(compiles, min(worthwhile, work.most_compiles or work.estimate.compiles))
+    compiles = min(compiles, work.most_compiles or compiles)
+    needed = max(compiles * work.memory_per_compile, 2 * work.largest_compile) + _MEMORY_BESIDE_COMPILES
+    if (
+        work.most_compiles is None
+    ):  # Nothing speaks against the memory that the site gives to that many cores.
+        needed = max(needed, queue.memory * compiles // queue.cores)
+    memory = min(max(needed, _SHORT_JOB["memory"]), queue.memory)
+    fed = max(int(_SPARE_CORES * memory / work.memory_per_compile), USUAL_CORES)
+    return min(max(min(compiles, fed), _SHORT_JOB["cores"]), queue.cores), memory
 
 
 def _job(

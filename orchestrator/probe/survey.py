@@ -13,6 +13,7 @@ from orchestrator.gpus import find_model
 from orchestrator.home import Home
 from orchestrator.model.facts import Partition
 from orchestrator.planning.compatibility import release
+from orchestrator.planning.queues import NOT_FOR_BUILDS
 from orchestrator.probe.modules import (
     available_modules,
     hidden_cuda_modules,
@@ -21,12 +22,10 @@ from orchestrator.probe.modules import (
 )
 from orchestrator.schedulers.resources import probe_accounts, probe_partitions
 
-_NOT_FOR_BUILDS = re.compile("preempt|interactive|debug|scavenge", re.I)
-
 
 def survey(home: Home) -> dict[str, Any]:
     partitions = sorted(
-        probe_partitions().values(), key=lambda p: (not p.gpus, bool(_NOT_FOR_BUILDS.search(p.name)))
+        probe_partitions().values(), key=lambda p: (not p.gpus, bool(NOT_FOR_BUILDS.search(p.name)))
     )
     accounts = probe_accounts()
     host = socket.gethostname().partition(".")[0]
@@ -62,9 +61,12 @@ def _likeliest(accounts: list[str], pattern: str) -> str | None:
 
 
 def _queue(partition: Partition) -> dict[str, Any]:
-    # A quarter of a node at most, so that the job starts soon and is charged as one GPU.
-    cores = max(1, min(16, partition.cores // 4 if partition.cores > 16 else partition.cores))
-    share = partition.memory * cores // partition.cores // 1024
+    cores = max(1, partition.cores)
+    if partition.gpus and cores > 16:
+        # More than a quarter of the node would keep others from its GPUs, and be charged as several.
+        cores = min(16, cores // 4)
+    # A node keeps some of its memory for itself.
+    share = min(partition.memory * cores // partition.cores, partition.memory * 49 // 50) // 1024
     return {
         "name": re.sub(r"[^\w.+-]|^\W", "_", partition.name, flags=re.ASCII),
         "partition": partition,

@@ -28,9 +28,11 @@ def _admit_stage(
     plan: Plan, stage: Stage, scheduler: Scheduler, cluster: Cluster
 ) -> tuple[Stage, Finding | None]:
     site, queue = plan.site, stage.queue
-    objection = scheduler.objection(site, stage) if queue else None
-    if queue is None or objection is None:
+    if queue is None:
         return stage, None
+    objection, wait = scheduler.trial(site, stage)
+    if objection is None:
+        return stage.model_copy(update={"expected_wait": wait}), None
     if objection.is_temporary:
         fix = "The run waits its turn. Another --partition may be quicker."
         return stage, warning(objection.cause, objection.message, fix=fix)
@@ -68,9 +70,9 @@ def _with_another_account(plan: Plan, stage: Stage, scheduler: Scheduler, mine: 
     others = [name for name in mine if name != stage.account and fnmatchcase(name, pattern or "*")]
     for account in others[:_MOST_ACCOUNTS]:
         other = stage.model_copy(update={"account": account})
-        objection = scheduler.objection(plan.site, other)
+        objection, wait = scheduler.trial(plan.site, other)
         if objection is None or objection.is_temporary:
-            return other
+            return other.model_copy(update={"expected_wait": wait})
     return None
 
 

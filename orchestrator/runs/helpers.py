@@ -25,7 +25,7 @@ def admit(plan: Plan, scheduler: Scheduler) -> tuple[Plan, list[Finding]]:
     if build.queue == helpers.queue:
         return plan.model_copy(update={"helpers": helpers.model_copy(update={"account": build.account})}), []
     # As one task, since the room for more is only known when they are submitted.
-    objection = scheduler.objection(plan.site, helpers.model_copy(update={"tasks": None}))
+    objection = scheduler.trial(plan.site, helpers.model_copy(update={"tasks": None})).objection
     if objection is None or objection.is_temporary:
         return plan, []
     found = f"the build gets no helpers on {helpers.queue_name}. {objection.message}"

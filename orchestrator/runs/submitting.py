@@ -20,6 +20,7 @@ from orchestrator.payload.base import files, ownership, typed_json
 from orchestrator.payload.base.lock import Lock
 from orchestrator.payload.records.entry import make_shared_folder, share_like
 from orchestrator.payload.records.spec import Limits
+from orchestrator.planning.forecast import compile_seconds
 from orchestrator.runs import helpers, private_requests
 from orchestrator.runs.folder import Run
 from orchestrator.runs.progress import read_progress
@@ -74,6 +75,7 @@ def launch(home: Home, plan: Plan) -> Run:
         packages=planned_packages(plan),
         adds=additions(plan),
         helpers=_record_of(plan.helpers) if plan.helpers else None,
+        compile_seconds=round(sum(compile_seconds(plan, stage) for stage in plan.stages)),
     )
     envs.remember(home, plan.env.layout)
     private_requests.keep(home, plan)
@@ -104,7 +106,9 @@ def retry(home: Home, run: Run, record: RunRecord, cause: str, failed_stage: str
     The caller holds the run's lock.
     """
     stage = next((stage for stage in _saved_stages(run) if stage.name == failed_stage), None)
-    compiles = read_progress(run, record).compiles_at_once
+    progress = read_progress(run, record)
+    # Even where memory allowed only one, a compiler that hpcbuild does not see may have run more.
+    compiles = progress.allowed_by_memory if progress.allowed_by_memory > 1 else progress.compiles_at_once
     if stage and cause == "out-of-memory" and "compile" in stage.steps and compiles > 1:
         typed_json.write(run.folder / "limits.json", Limits(compiles // 2))
         note = f"out of memory with {compiles} compiles at once; trying again with {compiles // 2}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 
 from orchestrator.model.run import JobState
 
@@ -49,6 +50,15 @@ def parse_job_id(stdout: str) -> tuple[str, str] | None:
     pattern = r"(?:Submitted batch job )?(\d+)(?:(?:;| on cluster )([\w.-]+))?"
     matches = (re.fullmatch(pattern, line.strip(), re.ASCII) for line in reversed(stdout.splitlines()))
     return next(((match[1], match[2] or "") for match in matches if match), None)
+
+
+def parse_start(stderr: str) -> float | None:
+    """Return the time at which `sbatch --test-only` expects its job to start. Slurm writes it in the local zone."""
+    match = re.search(r"Job \d+ to start at (\S+)", stderr)
+    try:
+        return time.mktime(time.strptime(match[1], "%Y-%m-%dT%H:%M:%S")) if match else None
+    except (ValueError, OverflowError):
+        return None
 
 
 def job_state(label: str, reason: str = "", start: str = "") -> JobState:

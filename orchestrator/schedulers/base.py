@@ -24,6 +24,14 @@ class Objection(NamedTuple):
     accounts: Sequence[str] = ()
 
 
+class Trial(NamedTuple):
+    """What the scheduler would do with a job."""
+
+    objection: Objection | None = None
+    wait: int | None = None
+    """The seconds until it expects to start the job. None if it objects, or does not tell."""
+
+
 class NoRoomError(Exception):
     """The user has as many jobs in the queue as the scheduler allows. Nothing was submitted."""
 
@@ -53,8 +61,8 @@ class Scheduler(Protocol):
     def options(self, plan: Plan, stage: Stage, log: Path) -> list[str]:
         """Return the options for the directives of the stage's script. A task's number is added to `log`."""
 
-    def objection(self, site: Site, stage: Stage) -> Objection | None:
-        """Return why the scheduler would refuse the stage's job, without submitting it."""
+    def trial(self, site: Site, stage: Stage) -> Trial:
+        """Return whether and when the scheduler would start the stage's job, without submitting it."""
 
     def submit(
         self,

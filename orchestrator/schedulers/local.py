@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 from orchestrator.model.run import JobId, JobState
 from orchestrator.payload.base import files, slurm
 from orchestrator.payload.base.lock import pid_space, start_time
-from orchestrator.schedulers.base import Objection, ScriptSyntax, active
+from orchestrator.schedulers.base import ScriptSyntax, Trial, active
 from orchestrator.schedulers.environment import slurm_environment
 
 if TYPE_CHECKING:
@@ -56,8 +56,8 @@ class Local:
     def options(self, plan: Plan, stage: Stage, log: Path) -> list[str]:
         return []
 
-    def objection(self, site: Site, stage: Stage) -> Objection | None:
-        return None
+    def trial(self, site: Site, stage: Stage) -> Trial:
+        return Trial(wait=0)
 
     def submit(
         self,

@@ -13,8 +13,14 @@ from orchestrator import process
 from orchestrator.errors import HpcbuildError
 from orchestrator.model.run import JobId, JobState
 from orchestrator.schedulers import commands, obstacles
-from orchestrator.schedulers.answers import parse_history, parse_job_id, parse_states, rejection_cause
-from orchestrator.schedulers.base import NoRoomError, Objection, ScriptSyntax, active
+from orchestrator.schedulers.answers import (
+    parse_history,
+    parse_job_id,
+    parse_start,
+    parse_states,
+    rejection_cause,
+)
+from orchestrator.schedulers.base import NoRoomError, Objection, ScriptSyntax, Trial, active
 from orchestrator.schedulers.commands import my_uid, on, unreachable
 from orchestrator.units import slurm_size, slurm_time
 
@@ -92,7 +98,7 @@ class Slurm:
         refused = []
         for name in for_gpus:
             trial = Stage(name="trial", steps=(), queue=short, account=name, cluster=site.cluster_of(queue))
-            objection = self.objection(site, trial)
+            objection = self.trial(site, trial).objection
             if objection and not objection.is_temporary:
                 refused.append(name)
         return tuple(mine if refused == for_gpus else (name for name in mine if name not in refused))
@@ -116,20 +122,21 @@ class Slurm:
             ]
         return sorted(options)
 
-    def objection(self, site: Site, stage: Stage) -> Objection | None:
+    def trial(self, site: Site, stage: Stage) -> Trial:
         assert stage.queue
         options = resource_options(site, stage)
         request = " ".join(options)
         answer, limit = _sbatch(["--test-only", *options], stage.cluster, stdin="#!/bin/sh\ntrue\n")
         if answer.ok:
-            return None
+            start = parse_start(answer.stderr)
+            return Trial(wait=None if start is None else max(0, int(start - time.time())))
         said = answer.complaint(3).replace("sbatch: error: ", "").replace("\n", "; ")
         if limit and not obstacles.is_closed(stage.account, stage.cluster):
-            return Objection("slurm-busy", _no_room(limit), request, is_temporary=True)
+            return Trial(Objection("slurm-busy", _no_room(limit), request, is_temporary=True))
         if obstacles.only_waits(said, options, stage.cluster):
             message = f"the nodes of {stage.queue_name} are out of service or reserved for now"
-            return Objection("slurm-busy", message, request, is_temporary=True)
-        return Objection(rejection_cause(said), f"Slurm would refuse the job: {said}", request)
+            return Trial(Objection("slurm-busy", message, request, is_temporary=True))
+        return Trial(Objection(rejection_cause(said), f"Slurm would refuse the job: {said}", request))
 
     def submit(
         self,

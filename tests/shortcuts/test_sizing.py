@@ -8,6 +8,7 @@ from pathlib import Path
 from orchestrator.config.recipe import Recipe
 from orchestrator.payload.launcher import slots
 from orchestrator.payload.records.measurements import Compile, Measurements, conditions_of
+from orchestrator.planning.estimates import Estimate, estimate
 from orchestrator.planning.sizing import Size, size_of
 from tests.beds.machine import wait_for
 from tests.beds.researcher import NO_GPU
@@ -31,8 +32,14 @@ def test_a_first_build_is_sized_by_its_files_and_its_recipe():
     assert size_of([build(), build(source_files=0)]).most_compiles is None
 
 
+def test_work_is_estimated_by_the_record_or_else_by_the_recipe_or_else_by_the_files():
+    assert estimate(build(costs=COSTS, cpu_time="1h")) == Estimate(2, 100, 90, 2745)
+    assert estimate(build(cpu_time="1h")) == Estimate(2, HOUR, HOUR / 2, DEFAULT_MEMORY)
+    assert estimate(build(source_files=10)) == Estimate(10, 300, 30, DEFAULT_MEMORY)
+
+
 def test_measurements_size_the_next_build():
-    assert size_of([build(costs=COSTS)]) == Size(3000, time=300 + 900, most_compiles=4)
+    assert size_of([build(costs=COSTS)]) == Size(2745, time=300 + 900, most_compiles=4, largest_compile=2000)
 
 
 def test_measurements_of_other_settings_are_not_used():
@@ -40,8 +47,8 @@ def test_measurements_of_other_settings_are_not_used():
 
 
 def test_a_recipes_own_figures_stand_unless_its_memory_is_too_low():
-    assert size_of([build(costs=COSTS, memory_per_compile="8G", time="2h")]) == Size(8192, 2 * HOUR, 4)
-    assert size_of([build(costs=COSTS, memory_per_compile="1G")]).memory_per_compile == 3000
+    assert size_of([build(costs=COSTS, memory_per_compile="8G", time="2h")]) == Size(8192, 2 * HOUR, 4, 2000)
+    assert size_of([build(costs=COSTS, memory_per_compile="1G")]).memory_per_compile == 2745
 
 
 def test_a_build_keeps_what_its_files_cost_for_the_next_plan(user):

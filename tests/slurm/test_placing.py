@@ -8,6 +8,7 @@ from orchestrator.errors import InputError
 from orchestrator.home import Home
 from orchestrator.model.facts import Cluster
 from orchestrator.planning import queues, stages, targets
+from orchestrator.planning.estimates import Estimate
 from orchestrator.schedulers.resources import parse_partitions
 from tests.faults.lab import verdict
 from tests.slurm.test_staff import write
@@ -36,6 +37,20 @@ def build_job(queue, **work):
 def test_a_small_build_asks_for_a_small_job(most, queue, cores, gib):
     sized = build_job(queue, most_compiles=most)
     assert (sized.cores, sized.memory) == (cores, gib * 1024)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "queue", "cores", "gib", "hours"),
+    [
+        (2, Queue(cores=128, memory="256G"), 16, 54, 1),
+        (300, Queue(cores=128, memory="320G"), 100, 306, 1),
+        (300, Queue(cores=128, memory="96G"), 40, 96, 1),
+        (360, Queue(cores=4), 4, 32, 5),
+    ],
+)
+def test_a_big_build_gets_the_cores_that_it_has_work_and_memory_for(seconds, queue, cores, gib, hours):
+    sized = build_job(queue, estimate=Estimate(100, 100 * seconds, seconds, 3072))
+    assert (sized.cores, sized.memory, sized.time) == (cores, gib * 1024, hours * 3600)
 
 
 MIXED = "gpu*|2-00:00:00|64|257000|{}|{}\n"

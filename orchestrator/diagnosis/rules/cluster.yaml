@@ -260,7 +260,7 @@ causes:
 
   slurm-busy:
     own: true
-    summary: The queue's nodes are out of service, or Slurm takes no more of your jobs for now.
+    summary: The queue's nodes are busy or out of service, or Slurm takes no more of your jobs for now.
     fix: >-
       Wait, or choose another `--partition`. hpcbuild submits the job when there is room; after `--detach`, the next `status` or `sync`
       does.

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ..base import compilers
 from ..records.settings import Settings
-from . import architectures, cache, slots
+from . import architectures, cache, memory, slots
 from .command import CompilerCommand
 from .shortcuts import ways
 from .shortcuts.ways import Shortcuts
@@ -52,7 +52,10 @@ class Compilation(NamedTuple):
             hit = cached.restore()
             if hit:
                 return Attempt(command, 0, hit.errors, "hit", hit.files_read, shortcuts)
-        result = cached.compile(argv, variables)
+        with memory.stoppable(settings.slot_name, self.threads) as was_stopped:
+            result = cached.compile(argv, variables)
+            if result.status and was_stopped():
+                raise memory.StoppedError
         outcome = "miss" if result.is_kept else "uncached"
         return Attempt(command, result.status, result.errors, outcome, result.files_read, shortcuts)
 

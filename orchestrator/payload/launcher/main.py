@@ -21,6 +21,7 @@ from . import (
     flags,
     includes,
     linking,
+    memory,
     order,
     retrying,
     sharing,
@@ -115,18 +116,25 @@ def _compile(settings: Settings, command: CompilerCommand, source: str) -> int:
     command, uses_torch = _mended(settings, command)
     command = flags.naming_dependency_list(command)
     may_shorten = is_own and ways.allows_shortcuts(settings, command, source)
-    rank = order.rank(settings, source)
-    with shared.turn(lambda: slots.one_of(settings.slot_name, settings.slots, rank)) as held:
+    turn = memory.Turn(settings, order.rank(settings, source))
+    with shared.turn(turn.taken) as held:
         if held is None:
             return sharing.skip(command)
         may_use_threads = command.is_nvcc and not shared.cost_elsewhere
-        threads = compiling.take_threads(held, settings, command, may_shorten) if may_use_threads else 1
-        if os.path.exists(os.path.join(settings.work, ABORT)):
-            print(f"hpcbuild: {source} is skipped, since another part of the build has stopped")
-            return 1
-        shortcuts = ways.choose(command, uses_torch, threads) if may_shorten else None
-        compilation = Compilation(settings, source, shortcuts, threads)
-        attempt = _for_planned_gpus(settings, command, compilation.run)
+        threads = compiling.take_threads(turn.slots, settings, command, may_shorten) if may_use_threads else 1
+        while True:
+            if os.path.exists(os.path.join(settings.work, ABORT)):
+                print(f"hpcbuild: {source} is skipped, since another part of the build has stopped")
+                return 1
+            shortcuts = ways.choose(command, uses_torch, threads) if may_shorten else None
+            compilation = Compilation(settings, source, shortcuts, threads)
+            try:
+                attempt = _for_planned_gpus(settings, command, compilation.run)
+                break
+            except memory.StoppedError:
+                print(f"hpcbuild: {source} starts again later, since the job's memory was nearly full")
+                turn.wait_anew()
+                threads = 1
         shared.conclude(attempt.cache, compiling.cost_so_far())
     _conclude(settings, attempt)
     if attempt.status == 0:

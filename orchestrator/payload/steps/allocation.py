@@ -4,36 +4,38 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Mapping
+from typing import Mapping, NamedTuple
 
 from ..base import slurm
 
+# How many times the plan's number of compiles may run, if they turn out to need less memory.
+_MOST_GROWTH = 4
 
-def slots_and_threads(
+
+class Capacity(NamedTuple):
+    slots: int
+    """The most files that may compile at once."""
+    threads: int
+    """The most of nvcc's threads in all."""
+    at_first: int
+    """How many of those the memory allows, until compiles have shown what they use."""
+    memory: int
+    """The job's limit, in MiB."""
+
+
+def capacity_of_job(
     memory_per_compile: int, memory: int | None, env: Mapping[str, str], most: int | None
-) -> tuple[int, int]:
-    """Return how many files may compile at once, and how many of nvcc's threads may run in all.
-
-    `most` is a limit that the staff or an earlier failure has set. It can only lower them.
-    """
-    slots = parallel_compiles(memory_per_compile, memory, env)
-    # nvcc's threads idle through its serial phases, so they may share cores; they may never share memory.
-    threads = parallel_compiles(memory_per_compile, memory, env, per_core=2)
-    if most is None:
-        return slots, threads
-    return min(slots, most), min(threads, most)
-
-
-def parallel_compiles(
-    memory_per_compile: int, memory: int | None, env: Mapping[str, str], per_core: int = 1
-) -> int:
-    """Return the smaller of what cores and memory allow. `memory` is the site's figure, in MiB, for this job."""
+) -> Capacity:
+    """`memory` is the site's figure, in MiB, for this job. `most` is a limit of the staff or of a retry."""
     given = slurm.allocation(env)
     cores = len(os.sched_getaffinity(0))
     allocated = given.memory or given.memory_per_core * (given.cores or cores) or memory
     cores = min(cores, given.cores or cores)
     limit = min(filter(None, [allocated, _machine_memory()]))
-    return max(1, min(cores * per_core, limit // memory_per_compile))
+    planned = max(1, limit // memory_per_compile)
+    # nvcc's threads idle through its serial phases, so they may share cores; they may never share memory.
+    threads = min(2 * cores, _MOST_GROWTH * planned, most or 2 * cores)
+    return Capacity(min(cores, threads), threads, min(planned, threads), limit)
 
 
 def _machine_memory() -> int:

@@ -21,8 +21,8 @@ from ..records.places import with_parents
 from ..records.settings import FIXES, Settings
 from ..records.spec import BuildSpec, Layout, Limits, PackageSpec, Tools
 from ..watch import fast_calls
-from . import costs, toolkit
-from .allocation import slots_and_threads
+from . import costs, governor, toolkit
+from .allocation import capacity_of_job
 
 _ENV_FOLDERS = ("bin", "lib", "lib64", "include", "share", "etc", "conda-meta")
 # These do not go through the launcher, so on the login node they are refused by name.
@@ -40,7 +40,7 @@ def prepare(job: Job, package: PackageSpec, work: Path, may_compile: bool) -> in
     assert build
     limits = typed_json.read_if_sound(job.folder / "limits.json", Limits)
     most = limits.max_compiles if limits else None
-    slots, threads = slots_and_threads(spec.memory_per_compile, spec.memory, os.environ, most)
+    capacity = capacity_of_job(spec.memory_per_compile, spec.memory, os.environ, most)
     (work / "tmp").mkdir()
     log = _start_log(package, work)
     payload = startup_hook.install(work / "hook", job.folder / "payload", "in_build.startup", str(work))
@@ -59,9 +59,13 @@ def prepare(job: Job, package: PackageSpec, work: Path, may_compile: bool) -> in
     staged = Layout(str(work / "staged"), str(work / "staged/lib"), spec.layout.python)
     for number in build.needs:
         stage(job.wheel(spec.packages[number]), staged, work / "staged")
-    settings = _settings(job, build, work, log, may_compile)._replace(slots=slots, threads=threads)
+    settings = _settings(job, build, work, log, may_compile)
+    settings = settings._replace(slots=capacity.slots, threads=capacity.threads)
     _with_helpers(settings, job, package).write()
-    return slots
+    if may_compile:
+        governor.start(settings.slot_name, capacity)
+        events.report(f"began {time.time():.0f}")
+    return capacity.slots
 
 
 def _with_helpers(settings: Settings, job: Job, package: PackageSpec) -> Settings:
