@@ -33,6 +33,7 @@ from orchestrator.probe.probes import Probes
 from orchestrator.projects.additions import take_back
 from orchestrator.projects.listing import Listing
 from orchestrator.resolving.identity import other_managers
+from orchestrator.resolving.image_pins import broken_pins
 from orchestrator.resolving.outside import open_world
 from orchestrator.resolving.requirements import requirements_of
 from orchestrator.resolving.resolver import Resolved, resolve
@@ -96,7 +97,8 @@ def prepare(
         if request.project and proof:
             plan = proving.with_proof(plan, proof)
         about_managers = other_managers(resolved.graph, env, [file.parent for file in listing.files])
-        findings = list(dict.fromkeys([*resolved.findings, *about_jobs, *about_managers]))
+        about_pins = broken_pins(resolved.graph, env)
+        findings = list(dict.fromkeys([*resolved.findings, *about_jobs, *about_managers, *about_pins]))
         yield Prepared(home, world, why_this_site, listing, resolved, plan, findings)
 
 
@@ -115,9 +117,8 @@ def for_any_shell(probes: Probes, request: Request) -> Request:
     # By name where possible: a shipped file's path changes when hpcbuild is upgraded.
     if file.parent in [folder / "site-configs" for folder in probes.home.config]:
         named = file.stem
-    return with_absolute_paths(
-        request.model_copy(update={"site": named, "env": probes.env(request.env).python})
-    )
+    env = probes.env(request.env, request.image, request.site)
+    return with_absolute_paths(request.model_copy(update={"site": named, "env": env.python}))
 
 
 def _read_install_files(

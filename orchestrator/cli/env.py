@@ -7,6 +7,7 @@ from orchestrator.cli.output import Output, warn
 def env(
     site: options.SiteOption = None,
     env: options.EnvOption = None,
+    image: options.ImageOption = None,
     arch: options.ArchOption = None,
     stack: options.StackOption = None,
     no_fetch: options.NoFetchOption = False,
@@ -20,7 +21,7 @@ def env(
     from orchestrator.resolving.outside import open_world
 
     output, probes = Output(as_json), Probes(Home.from_environment(), warn)
-    given = {"site": site, "env": env, "arch": arch, "stack": stack, "no_fetch": no_fetch}
+    given = {"site": site, "env": env, "image": image, "arch": arch, "stack": stack, "no_fetch": no_fetch}
     try:
         with open_world(probes, request_from(given), may_download=True) as world:
             lines, warnings = shell_lines(probes.home_at(world.site), world)

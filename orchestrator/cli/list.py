@@ -3,14 +3,16 @@
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from orchestrator.cli.options import EnvOption, JsonOption, SiteOption
+from orchestrator.cli.options import EnvOption, ImageOption, JsonOption, SiteOption
 from orchestrator.cli.output import Output, warn
 
 if TYPE_CHECKING:
     from orchestrator.inventory.packages import PackageSummary
 
 
-def list_packages(env: EnvOption = None, site: SiteOption = None, as_json: JsonOption = False) -> None:
+def list_packages(
+    env: EnvOption = None, image: ImageOption = None, site: SiteOption = None, as_json: JsonOption = False
+) -> None:
     """List the env's packages: where each came from, what it was built for, and whether it is stale or damaged."""
     from dataclasses import asdict
 
@@ -20,7 +22,7 @@ def list_packages(env: EnvOption = None, site: SiteOption = None, as_json: JsonO
     from orchestrator.probe.probes import Probes
 
     output, probes = Output(as_json), Probes(Home.from_environment(), warn)
-    facts = probes.env(env)
+    facts = probes.env(env, image, site)
     if site:
         probes.site(site)  # A misspelt site is bad input, not a doubt about each package.
     with showing_progress("reading the env"):

@@ -23,6 +23,10 @@ SiteOption = Annotated[
 EnvOption = Annotated[
     Optional[str], typer.Option(metavar="PATH|NAME", help="A venv or conda env. Default: the active one.")
 ]
+ImageOption = Annotated[
+    Optional[str],
+    typer.Option(metavar="FILE", help="The Apptainer image that the env lives on. The env remembers it."),
+]
 WhatArgument = Annotated[
     Optional[str],
     typer.Argument(
@@ -184,6 +188,7 @@ def _request_options(
     as_of: AsOfOption = None,
     site: SiteOption = None,
     env: EnvOption = None,
+    image: ImageOption = None,
     ref: RefOption = None,
     source: SourceOption = None,
     recipe: RecipeOption = None,

@@ -71,7 +71,8 @@ def _describe_project(listing: Listing, request: Request) -> str:
 def _show_env_and_tools(output: Output, plan: Plan) -> None:
     env = plan.env
     torch = f", torch {env.torch.version}" if env.torch else ""
-    output.field("env", f"{env.name}: Python {compatibility.short(env.version)}{torch}")
+    image = f", on {env.image.path}" if env.image else ""
+    output.field("env", f"{env.name}: Python {compatibility.short(env.version)}{torch}{image}")
     if plan.toolchain:
         tools = describe(plan.toolchain)
         if plan.toolchain.stack.modules:

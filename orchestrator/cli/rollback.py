@@ -1,12 +1,15 @@
 """`hpcbuild rollback`."""
 
-from typing import Annotated, Optional
+from typing import TYPE_CHECKING, Annotated, Optional
 
 import typer
 
-from orchestrator.cli.options import EnvOption, JsonOption
+from orchestrator.cli.options import EnvOption, ImageOption, JsonOption, SiteOption
 from orchestrator.cli.output import Output, warn
 from orchestrator.errors import HpcbuildError
+
+if TYPE_CHECKING:
+    from orchestrator.payload.install.backups import Replacement
 
 
 def rollback(
@@ -15,6 +18,8 @@ def rollback(
         typer.Argument(help="Undo the last install of this package, with all that came with it."),
     ] = None,
     env: EnvOption = None,
+    image: ImageOption = None,
+    site: SiteOption = None,
     force: Annotated[
         bool, typer.Option("--force", help="Even if a package that was installed later needs what goes.")
     ] = False,
@@ -23,12 +28,15 @@ def rollback(
     """Undo the last install: remove all its packages, and put back what they replaced."""
     from orchestrator.config.catalog import recipe_for
     from orchestrator.home import Home
+    from orchestrator.images.record import remember
     from orchestrator.payload.install import backups, changes
     from orchestrator.probe.env import find_python
+    from orchestrator.probe.probes import Probes
     from orchestrator.store import dependents, envs
 
     home, output = Home.from_environment(), Output(as_json)
-    prefix = find_python(env).parent.parent.resolve()
+    prefix = find_python(env, has_image=bool(image)).parent.parent.resolve()
+    given = Probes(home, warn).env(env, image, site).image if image else None
     if package and not backups.readable(prefix, package) and (recipe := recipe_for(home, package)):
         package = recipe.package
     for backup in backups.readable(prefix, package)[-1:]:
@@ -53,6 +61,10 @@ def rollback(
             f"there is no install of {package or 'any package'} by hpcbuild to take back in {prefix}",
             fix="Name another env with --env.",
         )
+    if given:
+        remember(prefix, given.path)
+    elif any(map(_is_across_images, done.removed)):
+        warn("what is restored was built on another image, and the env stays on its present one")
     removed = [f"{each.package} {each.version}" for each in done.removed]
     restored = [copy for each in done.removed for copy in each.replaced]
     output.field("removed", ", ".join([*removed, *done.dependencies]))
@@ -60,3 +72,8 @@ def rollback(
         output.field("restored", ", ".join(restored))
     names = [*(each.package for each in done.removed), *done.dependencies]
     output.document({"removed": names, "restored": restored, "env": str(prefix)})
+
+
+def _is_across_images(replacement: "Replacement") -> bool:
+    records = (replacement.installed, replacement.previous)
+    return len({record.build.parts.get("image") for record in records if record and record.build}) > 1

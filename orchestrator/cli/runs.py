@@ -16,6 +16,7 @@ from orchestrator.home import active_env
 from orchestrator.model.run import Outcome, PlannedPackage
 from orchestrator.payload.records.entry import Entry, module_file_of
 from orchestrator.payload.records.fixes import PATCH_FILE
+from orchestrator.payload.records.images import record_file
 from orchestrator.payload.records.spec import Installed, InstalledPackage
 from orchestrator.runs.folder import Run
 from orchestrator.runs.following import follow
@@ -301,24 +302,27 @@ def _show_install(output: Output, status: Status) -> None:
     names = ", ".join(f"{package.name} {package.version}" for package in requested) or record.package
     if len(requested) > _MOST_NAMED:
         names = counted(len(changed or requested), "package")
+    active, has_image = active_env(), os.path.exists(record_file(record.env))
+    which = [] if active and os.path.realpath(active) == record.env else ["--env", record.env]
     if changed:
         others = [package.name for package in changed if package not in requested]
         added = f", with {', '.join(others)}" if others and len(requested) <= _MOST_NAMED else ""
-        active = active_env()
-        which = [] if active and os.path.realpath(active) == record.env else ["--env", record.env]
         output.field("install", f"{names} into {env}{added}      undo: {command('rollback', *which)}")
     else:
         output.field("install", f"{names} {'were' if len(requested) > 1 else 'was'} already in {env}")
     for package in requested:
         if package.entry and (module := module_file_of(Path(package.entry))).exists():
             folder, name = shlex.quote(str(module.parent.parent)), f"{module.parent.name}/{module.name}"
-            output.field("cmake", f"module use {folder}; module load {name}")
+            use = f"module use {folder}; module load {name}"
+            output.field("cmake", f"{package.entry}/prefix, for use in the image" if has_image else use)
         for top in package.modules:
             if os.path.exists(f"{top}/__init__.py") or os.path.exists(f"{top}.py"):
                 output.field(
                     "note", f"in this folder Python imports {top} from {os.getcwd()}, and not from {env}"
                 )
-    if done.run_time:
+    if has_image:
+        output.field("jobs", f"run your own in the image: {command('exec', *which)} COMMAND")
+    elif done.run_time:
         output.field("jobs", "\n".join(["start your own jobs with:", *done.run_time]))
 
 

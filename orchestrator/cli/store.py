@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Optional
 
 import typer
 
-from orchestrator.cli.options import EnvOption, JsonOption, SiteOption
-from orchestrator.cli.output import Output
+from orchestrator.cli.options import EnvOption, ImageOption, JsonOption, SiteOption
+from orchestrator.cli.output import Output, warn
 from orchestrator.errors import InputError
 
 if TYPE_CHECKING:
@@ -108,17 +108,21 @@ def export(
         typer.Argument(metavar="[PACKAGE]...", help="Default: all of the env that came from the store."),
     ] = None,
     env: EnvOption = None,
+    image: ImageOption = None,
+    site: SiteOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Copy the wheels that an env has from the store to a folder that `pip --find-links` reads."""
     import shlex
     from pathlib import Path
 
-    from orchestrator.probe.env import find_python, probe_env
+    from orchestrator.home import Home
+    from orchestrator.probe.probes import Probes
     from orchestrator.runs.exporting import export_wheels
     from orchestrator.sources.target import absolute
 
-    output, target, found = Output(as_json), Path(absolute(folder)), probe_env(find_python(env))
+    output, target = Output(as_json), Path(absolute(folder))
+    found = Probes(Home.from_environment(), warn).env(env, image, site)
     entries = export_wheels(found.layout, packages or [], target)
     for entry in entries:
         torch, archs = entry.record.parts["torch"].split()[0], entry.record.archs

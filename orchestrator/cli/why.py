@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli.options import EnvOption, JsonOption
-from orchestrator.cli.output import Output, command
+from orchestrator.cli.options import EnvOption, ImageOption, JsonOption, SiteOption
+from orchestrator.cli.output import Output, command, warn
 from orchestrator.errors import InputError
 
 if TYPE_CHECKING:
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 def why(
     name: Annotated[str, typer.Argument(metavar="NAME", help="A package of the env, or its recipe.")],
     env: EnvOption = None,
+    image: ImageOption = None,
+    site: SiteOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show who asked for a package: a file and line, the command line, or another package."""
@@ -26,10 +28,10 @@ def why(
     from orchestrator.home import Home
     from orchestrator.inventory.askers import Askers
     from orchestrator.inventory.packages import installed_packages
-    from orchestrator.probe.env import find_python, probe_env
+    from orchestrator.probe.probes import Probes
     from orchestrator.text import did_you_mean
 
-    output, facts = Output(as_json), probe_env(find_python(env))
+    output, facts = Output(as_json), Probes(Home.from_environment(), warn).env(env, image, site)
     packages = installed_packages(facts)
     package = packages.get(canonicalize_name(name))
     if package is None and (recipe := recipe_for(Home.from_environment(), name)):

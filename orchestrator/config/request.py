@@ -119,6 +119,8 @@ class Request(_Options):
     as_of_why: str = ""
     """Where `as_of` comes from, if the user did not give it."""
     env: Optional[Line] = None
+    image: Optional[Line] = None
+    """In place of the one that the env remembers."""
     check_folder: Optional[str] = None
     dependency: bool = False
     """Another package needed this one; nobody asked for it."""

@@ -56,7 +56,7 @@ class Askers:
         """Return what its install noted and still holds, and the packages that require it now."""
         dependents = self._dependents.get(package.name, [])
         requiring = {each.asker for each in dependents}
-        askers = _of_unnoted_request(package)
+        askers = _of_unnoted_request(self._env, package)
         for saved in package.record.edges if package.record else []:
             edge = Edge.model_validate(saved)
             reason = edge.reason
@@ -81,12 +81,12 @@ class Askers:
         return False
 
 
-def _of_unnoted_request(package: PackageInEnv) -> list[Asker]:
+def _of_unnoted_request(env: Env, package: PackageInEnv) -> list[Asker]:
     record, metadata = package.record, package.metadata
     if record:
         if record.node or record.request.get("dependency"):
             return []
         return [Asker("request", "hpcbuild", str(record.request.get("what", package.name)))]
-    if metadata and (metadata / "REQUESTED").exists():
-        return [Asker("request", installed.installer(metadata) or None, package.name)]
+    if metadata and env.exists(metadata / "REQUESTED"):
+        return [Asker("request", env.call(installed.installer, metadata) or None, package.name)]
     return []

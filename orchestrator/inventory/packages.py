@@ -104,7 +104,7 @@ def _version_in(checkout: str, name: str) -> str:
 def summarize(probes: Probes, env: EnvFacts, package: PackageInEnv, site: str | None) -> PackageSummary:
     summary = PackageSummary(package.name, package.version)
     if package.metadata:
-        _add_what_any_installer_notes(summary, package.metadata)
+        _add_what_any_installer_notes(summary, Env.of(env), package.metadata)
     if package.record:
         _add_what_hpcbuild_noted(summary, package.record)
     _add_damage(summary, env, package)
@@ -113,13 +113,13 @@ def summarize(probes: Probes, env: EnvFacts, package: PackageInEnv, site: str | 
     return summary
 
 
-def _add_what_any_installer_notes(summary: PackageSummary, metadata: Path) -> None:
+def _add_what_any_installer_notes(summary: PackageSummary, env: Env, metadata: Path) -> None:
     if metadata.suffix == ".egg-link":
         summary.how, summary.origin = "editable", _linked_folder(metadata)
         return
-    summary.installer = installed.installer(metadata) or None
+    summary.installer = env.call(installed.installer, metadata) or None
     try:
-        direct_url = json.loads(installed.direct_url(metadata) or "{}")
+        direct_url = json.loads(env.call(installed.direct_url, metadata) or "{}")
         origin = direct_url.get("url")
         commit = direct_url.get("vcs_info", {}).get("commit_id", "")
         is_editable = direct_url.get("dir_info", {}).get("editable")
@@ -183,9 +183,10 @@ def _add_damage(summary: PackageSummary, env: EnvFacts, package: PackageInEnv) -
             reasons.append(f"it lacks {counted(len(summary.missing), 'file')}, first {first}")
         elif package.record and not installed.is_whole(env.layout, package.name):
             reasons.append("one of its files has another size than when it was installed")
-    if summary.how == "editable" and summary.origin and not os.path.isdir(summary.origin):
-        summary.missing.append(summary.origin)
-        reasons.append(f"its checkout {summary.origin} is gone")
+    checkout = summary.origin if summary.how == "editable" else None
+    if checkout and not Env.of(env).seeing(checkout).call(os.path.isdir, checkout):
+        summary.missing.append(checkout)
+        reasons.append(f"its checkout {checkout} is gone")
     if reasons:
         summary.state = "damaged"
         summary.reasons += reasons

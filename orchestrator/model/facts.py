@@ -6,6 +6,7 @@ from typing import Optional
 from orchestrator.config.site import Stack
 from orchestrator.config.values import Model
 from orchestrator.model.findings import Finding
+from orchestrator.model.image import Image
 from orchestrator.payload.records.spec import Layout, Tools
 
 
@@ -37,6 +38,8 @@ class EnvFacts(Model):
     """The folders that its Python imports from."""
     cpu: str = ""
     """The CPU architecture on which its Python runs."""
+    image: Optional[Image] = None
+    """Set if it lives on one. Its Python's paths outside the prefix are then the image's."""
 
     @property
     def name(self) -> str:

@@ -12,6 +12,7 @@ from packaging.version import InvalidVersion
 from orchestrator.model.facts import EnvFacts, StackFacts
 from orchestrator.model.findings import Finding, error, mended
 from orchestrator.model.project import Project
+from orchestrator.payload.base import pre_releases
 from orchestrator.payload.base.old_metadata import in_todays_syntax
 from orchestrator.planning.compatibility import release, short
 
@@ -73,8 +74,16 @@ def accepts(requirement: Requirement, version: str | None) -> bool:
         return True
 
 
+def accepts_in(env: EnvFacts, requirement: Requirement, version: str | None) -> bool:
+    """Like `accepts`, for a version that the env has. An image's 2.9.0a0+145a3a7 counts as 2.9.0 too."""
+    final = pre_releases.release_of(version) if env.image and version else None
+    if not (version and final):
+        return accepts(requirement, version)
+    return all(each.contains(version, True) or each.contains(final) for each in requirement.specifier)
+
+
 def is_met(requirement: Requirement, env: EnvFacts) -> bool:
-    return accepts(requirement, env.packages.get(canonicalize_name(requirement.name)))
+    return accepts_in(env, requirement, env.packages.get(canonicalize_name(requirement.name)))
 
 
 def _setuptools_for(project: Project, env: EnvFacts) -> tuple[Requirement, str]:

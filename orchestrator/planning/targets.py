@@ -83,6 +83,8 @@ def wanted_gpus(offered: list[Gpu], requested: tuple[int, ...]) -> list[Gpu]:
 
 
 def torch_command(env: EnvFacts, gpus: list[Gpu]) -> str:
+    if env.image:
+        return "Take an image whose torch suits, and name it with --image. A torch in the env would hide the image's."
     index = torch_releases.index_for(env.cpu or "x86_64", gpus)
     if index is None:
         return "No current torch build suits both these GPUs and this driver; ask the cluster's staff."

@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.cache import Cache
-from orchestrator.env import PAYLOAD, Env
+from orchestrator.env import HOST, PAYLOAD, Env
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.home import active_env
 from orchestrator.model.facts import EnvFacts, Machine, Torch, TorchGpus
 from orchestrator.payload.base.environment import ANSWER_MARK
+from orchestrator.payload.records.images import record_file
 from orchestrator.planning.compatibility import release
 from orchestrator.planning.cpus import ON_SUCH_A_NODE
 from orchestrator.text import did_you_mean
@@ -24,22 +25,30 @@ from orchestrator.text import did_you_mean
 _BESIDE_THE_TOOLKIT = ("cudnn", "nccl", "cusparselt")
 
 
-def find_python(env: str | None) -> Path:
+def find_python(env: str | None, has_image: bool = False) -> Path:
     """`env` is a prefix, a Python or a conda env's name; None is the active one."""
     env = env or active_env()
     if not env:
         raise InputError("no env is active", fix="Activate the env to install into, or name it with --env.")
     path = Path(os.path.abspath(os.path.expanduser(env)))
-    if path.is_file() and path.name.startswith("python"):
+    if (
+        path.name.startswith("python")
+        and not path.is_dir()
+        and (path.is_file() or _leads_into_image(path, has_image))
+    ):
         return path
-    named = {} if os.sep in env or (path / "bin/python").exists() else _conda_envs()
+    named = {} if os.sep in env or os.path.lexists(path / "bin/python") else _conda_envs()
     python = named.get(env, path) / "bin/python"
-    if not python.exists():
+    if not (python.exists() or _leads_into_image(python, has_image)):
         fix = (
             did_you_mean(env, named) if named else "Give the folder of a venv or conda env, with bin/python."
         )
         raise InputError(f"there is no env at '{env}'", fix=fix)
     return python
+
+
+def _leads_into_image(python: Path, has_image: bool) -> bool:
+    return python.is_symlink() and (has_image or os.path.exists(record_file(python.parent.parent)))
 
 
 def _conda_envs() -> dict[str, Path]:
@@ -72,7 +81,7 @@ def describe(env: Env, variables: Mapping[str, str] | None = None) -> EnvFacts:
     """Return the env as its Python finds it, with these variables or else the user's."""
     facts = _ask(env, variables=variables)
     own = Path(facts["prefix"], "bin", Path(env.python).name)
-    return EnvFacts(python=str(own if own.exists() else env.python), cpu=os.uname().machine, **facts)
+    return EnvFacts(python=str(own if env.exists(own) else env.python), cpu=os.uname().machine, **facts)
 
 
 def probe_env(python: Path) -> EnvFacts:
@@ -130,5 +139,6 @@ def borrowed_dirs(env: EnvFacts, cuda: str, kind: str) -> tuple[str, ...]:
     return tuple(str(folder / kind) for folder in folders if folder / kind in present)
 
 
-def probe_machine() -> Machine:
-    return Machine(cpu=os.uname().machine, glibc=(os.confstr("CS_GNU_LIBC_VERSION") or "unknown").split()[-1])
+def probe_machine(env: Env = HOST) -> Machine:
+    glibc = env.call(os.confstr, "CS_GNU_LIBC_VERSION") or "unknown"
+    return Machine(cpu=os.uname().machine, glibc=glibc.split()[-1])

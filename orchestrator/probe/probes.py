@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any, Callable
 
 from orchestrator.cache import Cache
-from orchestrator.config.catalog import choose_site_and_say_why
+from orchestrator.config.catalog import NoSiteError, choose_site_and_say_why
 from orchestrator.config.site import Site, Stack, expand_path
 from orchestrator.home import Home
 from orchestrator.model.facts import Cluster, EnvFacts, StackFacts
 from orchestrator.payload.base import files
+from orchestrator.payload.records.images import record_file
 from orchestrator.probe import modules, shell, tools
 from orchestrator.probe.env import find_python, probe_env
 from orchestrator.schedulers.choice import scheduler_named
@@ -25,7 +26,8 @@ class Probes:
         self.home = home
         self.say = say
         self._sites: dict[str | None, tuple[Site, str]] = {}
-        self._envs: dict[Path, EnvFacts] = {}
+        self._envs: dict[tuple[Path, str | None], EnvFacts] = {}
+        self._given_images: dict[str | None, str] = {}
         self._stacks: dict[str, StackFacts] = {}
         self._clusters: dict[str, Cluster] = {}
         self._variables: dict[str, dict[str, str]] = {}
@@ -41,11 +43,32 @@ class Probes:
         home.keep_private(with_store=not site.storage.shared_store)
         return home
 
-    def env(self, name: str | None) -> EnvFacts:
-        python = find_python(name)
-        if python not in self._envs:
-            self._envs[python] = probe_env(python)
-        return self._envs[python]
+    def env(self, name: str | None, image: str | None = None, site: str | None = None) -> EnvFacts:
+        """`image` takes the place of the one that the env remembers, also in later calls."""
+        image = image or self._given_images.get(name)
+        python = find_python(name, has_image=bool(image))
+        if (python, image) not in self._envs:
+            self._envs[python, image] = facts = self._probe_env(python, image, site)
+            if image:
+                self._given_images.update(dict.fromkeys([name, facts.python], image))
+            if facts.image:
+                self._envs[Path(facts.python), image] = facts
+        return self._envs[python, image]
+
+    def _probe_env(self, python: Path, given: str | None, site_name: str | None) -> EnvFacts:
+        prefix = python.parent.parent
+        if not (given or os.path.exists(record_file(prefix))):
+            return probe_env(python)
+        from orchestrator.images.opening import image_for
+        from orchestrator.probe.image import probe_env_on, site_of_an_install
+
+        try:
+            site = self.site(site_name)[0]
+        except NoSiteError:
+            site = self.site(site_of_an_install(prefix))[0]
+        home = self.home_at(site)
+        image = image_for(prefix, given, site, home, self.say)
+        return probe_env_on(image, python, home) if image else probe_env(python)
 
     def cluster(self, site: Site) -> Cluster:
         if site.origin not in self._clusters:

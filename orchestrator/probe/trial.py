@@ -28,6 +28,7 @@ def trial_compile(
     searched = [os.environ.get(name) for name in SEARCH_PATHS if name not in ("PATH", "LD_LIBRARY_PATH")]
     cache = Cache(home.cache)
     key = [request, stack.model_dump(), os.path.realpath(env.python), env.abi, env.libstdcxx, searched]
+    key.append([env.image.identity] if env.image else [])
     if cache.get("trials", key, max_age=7 * 86400):
         return None
     try:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
+from orchestrator.env import Env
 from orchestrator.model.facts import EnvFacts
 from orchestrator.model.findings import Finding, warning
 from orchestrator.model.graph import Graph
@@ -76,6 +77,6 @@ def _has_module(env: EnvFacts, module: str) -> bool:
         return False
     for folder in filter(None, (env.site_packages, *env.path)):
         stem = os.path.join(folder, module)
-        if os.path.exists(f"{stem}/__init__.py") or os.path.exists(f"{stem}.py"):
+        if Env.of(env).exists(f"{stem}/__init__.py") or Env.of(env).exists(f"{stem}.py"):
             return True
     return False

@@ -17,7 +17,7 @@ from orchestrator.errors import InputError
 from orchestrator.model.facts import EnvFacts
 from orchestrator.model.findings import Finding, error, routine, warning
 from orchestrator.planning.compatibility import release, short
-from orchestrator.planning.requirements import accepts, applicable
+from orchestrator.planning.requirements import accepts, accepts_in, applicable
 from orchestrator.projects import additions, names
 from orchestrator.projects.listing import CondaSpec, Listed, Listing
 
@@ -45,7 +45,7 @@ def fit(listing: Listing, env: EnvFacts) -> tuple[list[Listed], list[Finding]]:
             *findings,
             error("torch-missing", f"{_asks(torch)}, and {env.name} has none", "", fix),
         ]
-    if torch.source or not accepts(Requirement(torch.what), env.torch.version):
+    if torch.source or not accepts_in(env, Requirement(torch.what), env.torch.version):
         tied = [
             each for each in wanted if names.comes_with_torch(each.name) or names.follows_torch(each.name)
         ]

@@ -15,6 +15,7 @@ from orchestrator.probe.probes import Probes
 from orchestrator.rebuilds.memory import Memory, keep, recall
 from orchestrator.rebuilds.sync import Event
 from orchestrator.store import envs
+from orchestrator.store.keys import image_part
 
 
 def stale_editables(probes: Probes, pythons: Iterable[str], dry_run: bool) -> Iterator[Event]:
@@ -44,6 +45,8 @@ def stale_editables(probes: Probes, pythons: Iterable[str], dry_run: bool) -> It
 def _why_stale(built: Key, env: EnvFacts) -> str | None:
     if built.parts["python"] != env.abi:
         return f"it was built for {built.parts['python']}, and the env has {env.abi}"
+    if built.parts.get("image") != image_part(env):
+        return "the env's image has changed since it was built"
     if built.compiles and built.uses_torch and built.parts["torch"] != env.torch_identity:
         now = env.torch.version if env.torch else "none"
         return f"it was built for torch {built.parts['torch'].split()[0]}, and the env has another: {now}"

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.config.request import Request
+from orchestrator.env import Env
 from orchestrator.errors import HpcbuildError
 from orchestrator.model.graph import FromSource, Incoming
 from orchestrator.model.plan import Plan
@@ -89,7 +90,9 @@ def _changes_since(world: World, installed: InstallRecord, built: Key) -> Change
         building = building_with(world.toolchains.choose(needs, has_built_it, may_download=False)[0])
     if _has_only_python_edits(installed, building.project):
         built = replace(built, parts={**built.parts, "source": building.variant.key.parts["source"]})
-    return serving.changes_since(built, entry, building.demand(None))
+    return serving.changes_since(
+        Env.of(world.facts.env), building.project, built, entry, building.demand(None)
+    )
 
 
 def _has_only_python_edits(installed: InstallRecord, project: Project) -> bool:

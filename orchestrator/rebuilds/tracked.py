@@ -87,7 +87,7 @@ def from_manifest(probes: Probes, file: Path, site: str | None) -> list[Tracked]
 
 def _with_install(probes: Probes, request: Request) -> Tracked:
     try:
-        env = probes.env(request.env)
+        env = probes.env(request.env, site=request.site)
     except InputError:
         return Tracked(request)  # Reported with the others, so that one bad env stops no more than itself.
     asked = [without_credentials(request.what), request.source and without_credentials(request.source)]

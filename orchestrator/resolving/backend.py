@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Callable, NamedTuple
 
+from orchestrator import process
 from orchestrator.config.request import Request
 from orchestrator.config.site import Site
-from orchestrator.env import Env
 from orchestrator.errors import HpcbuildError
 from orchestrator.home import Home
 from orchestrator.model.facts import EnvFacts, Facts
@@ -22,10 +22,12 @@ from orchestrator.payload.base import typed_json
 from orchestrator.payload.records.pins import Pin
 from orchestrator.payload.records.spec import Answer
 from orchestrator.planning.planner import without_jobs
+from orchestrator.probe.image import own_git_folder
 from orchestrator.runs import scripts
 from orchestrator.schedulers.environment import slurm_environment
 from orchestrator.schedulers.local import interpreter_of
 from orchestrator.store.keys import new_entry, variant_of
+from orchestrator.toolchains.git import needs_own_git, provide_git
 from orchestrator.toolchains.overlay import overlay_folder, provide_overlay
 from orchestrator.toolchains.provision import is_provided
 from orchestrator.toolchains.wheel_index import WheelIndex
@@ -58,7 +60,10 @@ class Backends:
         return str(overlay_folder(self.home, self.env, tools))
 
     def provide_tools(self, node: SourceBuild) -> None:
-        """Fill the build's overlay, unless it is whole."""
+        """Fill the build's overlay, unless it is whole, and fetch git if its image has none."""
+        if needs_own_git(self.home, self.env, node.project):
+            may_fetch = node.request.fetch_toolchains and self.site.network.fetch_toolchains
+            provide_git(self.home, self.site.network, may_fetch, self.say)
         if node.overlay is None:
             return
         if not is_provided(Path(node.overlay)):
@@ -72,7 +77,10 @@ class Backends:
         Returns None if that would take a download, and none is allowed.
         """
         node = self._node_of(question)
-        if node.overlay and not self.may_download and not is_provided(Path(node.overlay)):
+        tools = [Path(node.overlay)] if node.overlay else []
+        if needs_own_git(self.home, self.env, node.project):
+            tools.append(own_git_folder(self.home))
+        if not self.may_download and not all(map(is_provided, tools)):
             return None
         self.provide_tools(node)
         plan = without_jobs(question.request, Graph(nodes=(node,)), question.facts, self.site)
@@ -106,9 +114,8 @@ class Backends:
         folder = Path(tempfile.mkdtemp(dir=self.scratch))
         script = scripts.write_question(self.home, plan, wheels, folder)
         variables = {**slurm_environment(), **variables}
-        done = Env.of(self.env).run(
-            interpreter_of(script), variables=variables, cwd=folder, timeout=_PATIENCE_SECONDS
-        )
+        # Like a job's script, it enters the env's image by itself.
+        done = process.run(interpreter_of(script), env=variables, cwd=folder, timeout=_PATIENCE_SECONDS)
         if refusal := re.search(r"hpcbuild: error \[(patch-not-applied)\]: (.*)", done.stderr):
             fix = "Make the patch again from this source, with `git diff`."
             raise HpcbuildError(refusal[2], fix=fix, cause=refusal[1])

@@ -78,6 +78,7 @@ def _provide_toolkit(home: Home, world: World, option: Option, tools: Tools, nee
         option.toolchain.toolkit.version,
         option.toolchain.compiler.version,
         needs_ninja,
+        *([env.image.identity] if env.image else []),
     ]
     folder = home.tools / f"first-use-{files.digest([env.abi, *identity])[:16]}"
 

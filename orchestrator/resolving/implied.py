@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -118,13 +119,14 @@ def _built_for_numpy_1(resolution: Resolution, nodes: Sequence[Node]) -> Iterato
         metadata = distributions[name].metadata
         requires = Env.of(env).requirements(metadata)
         waiting += _names_in(requires, env)
-        if _admits_numpy_1(requires, env):
-            modules = [
-                file for file in installed.listed(metadata) if _is_module(file.name) and file.is_file()
-            ]
-            sizes = {str(file): file.stat().st_size for file in modules}
-            if _use_numpy_1(map(Env.of(env).read, _smallest_first(sizes))):
-                yield name
+        if _admits_numpy_1(requires, env) and _has_modules_for_numpy_1(Env.of(env), metadata):
+            yield name
+
+
+def _has_modules_for_numpy_1(env: Env, metadata: Path) -> bool:
+    modules = [str(file) for file in env.call(installed.listed, metadata) if _is_module(file.name)]
+    sizes = {file: env.call(os.path.getsize, file) for file in modules if env.exists(file)}
+    return _use_numpy_1(map(env.read, _smallest_first(sizes)))
 
 
 def _names_in(requires: Iterable[str], env: EnvFacts) -> list[str]:

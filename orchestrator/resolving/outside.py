@@ -17,6 +17,7 @@ from orchestrator.bundles.opening import Bundle, open_bundle
 from orchestrator.config.fixes import known_fixes
 from orchestrator.config.request import Request
 from orchestrator.config.site import Site
+from orchestrator.env import Env
 from orchestrator.errors import UnreachableError
 from orchestrator.home import Home, require_usable_in_jobs
 from orchestrator.model.facts import Cluster, EnvFacts, Facts
@@ -42,7 +43,7 @@ def open_world(
     probes: Probes, request: Request, may_download: bool, bundle: Bundle | None = None
 ) -> Iterator[World]:
     """What resolving leaves in its scratch folder, such as a wheel that a backend built, lasts until the end."""
-    site, env = probes.site(request.site)[0], probes.env(request.env)
+    site, env = probes.site(request.site)[0], probes.env(request.env, request.image, request.site)
     home = probes.home_at(site)
     places = {"the state folder": home.state, "the storage folder": home.large, "the env": Path(env.prefix)}
     for what, path in places.items():
@@ -132,7 +133,7 @@ def _facts(probes: Probes, site: Site, env: EnvFacts, store: Store, may_download
         run=os.urandom(4).hex() if may_download else "RUN",  # Random, so that a short prefix names it.
         time=time.time(),
         env=env,
-        machine=probe_machine(),
+        machine=probe_machine(Env.of(env)),
         cluster=cluster,
         unreachable=unreachable,
         store=str(store.folder),

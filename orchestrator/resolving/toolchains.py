@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Sequence
 from concurrent.futures import Executor, Future
 from typing import Callable
@@ -12,6 +11,7 @@ from orchestrator.cache import Cache
 from orchestrator.config.recipe import Recipe
 from orchestrator.config.request import Request
 from orchestrator.config.site import Site
+from orchestrator.env import Env
 from orchestrator.errors import HpcbuildError
 from orchestrator.model.facts import Facts, Gpu, Toolkit, TorchGpus
 from orchestrator.model.findings import Finding
@@ -116,14 +116,14 @@ class Toolchains:
         if option is None:
             return self._facts
         tools = tools_of(option.toolchain, self._env, _compile_with_torch(projects))
-        libraries = ["cudart"]
+        env, libraries = Env.of(self._env), ["cudart"]
         for project in projects:
             libraries += project.recipe.libraries
         of_the_toolchain = {
             "toolchain": option.toolchain,
             "tools": tools,
-            "library_dirs": folders_holding(libraries, tools.library_dirs),
-            "has_driver_stub": any(os.path.exists(f"{each}/stubs/libcuda.so") for each in tools.library_dirs),
+            "library_dirs": folders_holding(env, libraries, tools.library_dirs),
+            "has_driver_stub": any(env.exists(f"{each}/stubs/libcuda.so") for each in tools.library_dirs),
             "stub_dirs": option.facts.stub_dirs,
         }
         return self._facts.model_copy(update=of_the_toolchain)
@@ -143,7 +143,7 @@ class Toolchains:
             if self._site.scheduler == "local":
                 compiler = tools.cxx
         return Surroundings(
-            variables=self._probes.job_variables(self._site, stack),
+            variables=Env.of(env).variables(self._probes.job_variables(self._site, stack)),
             prefix=env.prefix,
             python_path=env.path,
             torch=env.torch_identity,

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from orchestrator.model.facts import EnvFacts
 from orchestrator.model.findings import Finding, warning
-from orchestrator.planning.requirements import accepts, applicable
+from orchestrator.planning.requirements import accepts_in, applicable
 from orchestrator.planning.torch_releases import series_of_followers
 from orchestrator.projects import names
 from orchestrator.projects.listing import Listed
@@ -53,7 +53,7 @@ def without_pins_of_followers(
         return requirements, []
     series = series_of_followers(env.packages.get("torch", "0"))
     torch = [each for each in requirements if canonicalize_name(each.name) == "torch"]
-    is_for_other_torch = not all(accepts(each, env.torch.version) for each in torch)
+    is_for_other_torch = not all(accepts_in(env, each, env.torch.version) for each in torch)
     kept, dropped = [], []
     for requirement in requirements:
         name = canonicalize_name(requirement.name)

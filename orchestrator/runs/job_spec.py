@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import os
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 from orchestrator import __version__
 from orchestrator.config.site import Network, Stack
 from orchestrator.gpus import for_torch
+from orchestrator.images.runtime import command_prefix
 from orchestrator.model.graph import FromSource, Incoming, IndexWheel, SourceBuild, how_of, saved
 from orchestrator.model.plan import Plan, Stage
 from orchestrator.model.project import Project
 from orchestrator.model.source import Source
 from orchestrator.payload.install.in_place_finder import checksum_of
 from orchestrator.payload.records.entry import Provenance
-from orchestrator.payload.records.script import BuildScript, Clone, Helpers, Part, Shell, StageSpec
+from orchestrator.payload.records.script import BuildScript, Clone, Container, Helpers, Part, Shell, StageSpec
 from orchestrator.payload.records.spec import BuildSpec, Checkout, EditSpec, InstallRecord, PackageSpec, Spec
 from orchestrator.planning.estimates import estimate_all
 from orchestrator.planning.sizing import size_of
@@ -24,6 +27,8 @@ from orchestrator.schedulers.base import Scheduler
 from orchestrator.secrecy import is_public_setting, public_document, public_text
 from orchestrator.sources import git
 from orchestrator.text import without_credentials
+
+_LINE_LENGTH = 90
 
 _LEAST_PATIENCE = 600
 
@@ -37,6 +42,8 @@ def job_spec(plan: Plan, folder: Path, scheduler: Scheduler) -> Spec:
         for name in ("torch", "nvcc", "gcc"):
             if node.key.parts[name] != "none":
                 expected[name] = node.key.parts[name]
+    if plan.env.image:
+        expected["image"] = plan.env.image.identity
     compiling = next((stage.queue for stage in plan.stages if "compile" in stage.steps), None)
     return Spec(
         run=plan.run,
@@ -44,7 +51,7 @@ def job_spec(plan: Plan, folder: Path, scheduler: Scheduler) -> Spec:
         layout=plan.env.layout,
         python_path=list(plan.env.path),
         tools=plan.tools,
-        shell=_shell(plan),
+        shell=_shell(plan, folder),
         stages=[_stage(plan, stage, folder, scheduler) for stage in plan.stages_and_helpers],
         expected=expected,
         packages=[_package(plan, node, numbers) for node in nodes],
@@ -77,7 +84,7 @@ def _stack(plan: Plan) -> Stack:
     return plan.toolchain.stack if plan.toolchain else Stack(name="none")
 
 
-def _shell(plan: Plan) -> Shell:
+def _shell(plan: Plan, folder: Path) -> Shell:
     return Shell(
         cpu=plan.env.cpu,
         module_init=plan.site.module_init,
@@ -89,7 +96,36 @@ def _shell(plan: Plan) -> Shell:
         compiles_at_run_time=any(project.recipe.compiles_at_run_time for project in plan.graph.projects),
         library_dirs=list(plan.run_time_library_dirs),
         has_driver_stubs=bool(plan.stub_dirs),
+        image=_container(plan, folder),
     )
+
+
+def users_folders(plan: Plan) -> list[str]:
+    """Return the user's own folders that the run's builds and checks read."""
+    folders = [plan.request.project, plan.request.check_folder]
+    for project in plan.graph.projects:
+        folders += [*project.source.extras.values(), project.editable.root if project.editable else None]
+        if plan.site.network.clone == "direct" and git.is_local(project.source.origin):
+            folders.append(project.source.origin.removeprefix("file://"))
+    return [folder for folder in folders if folder]
+
+
+def _container(plan: Plan, folder: Path) -> Container | None:
+    image = plan.env.image
+    if image is None:
+        return None
+    if plan.stages:  # Apptainer stops at a folder that the node lacks.
+        temporary = (tempfile.gettempdir(), os.environ.get("TMPDIR"))
+        image = image.model_copy(
+            update={"folders": tuple(each for each in image.folders if each not in temporary)}
+        )
+    lines: list[list[str]] = [[]]
+    for word in command_prefix(image, [folder, image.path, *users_folders(plan)], cwd="/")[:-1]:
+        is_value = lines[-1][-1:] in (["-u"], ["--home"], ["--bind"], ["--mount"], ["--pwd"])
+        if lines[-1] and not is_value and len(" ".join([*lines[-1], word])) > _LINE_LENGTH:
+            lines.append([])
+        lines[-1].append(word)
+    return Container(image.path, image.identity, image.stamp, lines)
 
 
 def _stage(plan: Plan, stage: Stage, folder: Path, scheduler: Scheduler) -> StageSpec:
@@ -121,7 +157,9 @@ def _package(plan: Plan, node: Incoming, numbers: dict[str, int]) -> PackageSpec
 def install_record(plan: Plan, node: Incoming) -> InstallRecord:
     """Return what the env keeps of a package. A group may share the env, so it holds no secret."""
     tools = (plan.toolchain.toolkit.nvcc, plan.toolchain.compiler.cxx) if plan.toolchain else ()
-    request = node.request.model_copy(update={"force": False, "mail": None, "known_tools": tools})
+    request = node.request.model_copy(
+        update={"force": False, "mail": None, "image": None, "known_tools": tools}
+    )
     key = node.key if isinstance(node, FromSource) else None
     described = saved(node)
     del described["request"]

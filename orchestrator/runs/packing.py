@@ -36,7 +36,9 @@ def packed_payload(home: Home, env: EnvFacts) -> Path:
                 for name, path in modules.items():
                     archive.write(path, name)
             # Without the byte code it still works, only more slowly.
-            Env.of(env).run_python(["-I", "-S", "-c", _ADD_BYTE_CODE, draft], timeout=120)
+            Env.of(env).seeing(draft.parent).run_python(
+                ["-I", "-S", "-c", _ADD_BYTE_CODE, draft], timeout=120
+            )
     return packed
 
 

@@ -22,7 +22,14 @@ from orchestrator.runs.packing import packed_payload
 from orchestrator.schedulers.choice import scheduler_named
 from orchestrator.secrecy import public_document
 
-_BUILD_TEMPLATES = ("job.sbatch.j2", "compile.sh.j2", "source.sh.j2", "setup.sh.j2", "modules.sh.j2")
+_BUILD_TEMPLATES = (
+    "job.sbatch.j2",
+    "compile.sh.j2",
+    "source.sh.j2",
+    "setup.sh.j2",
+    "image.sh.j2",
+    "modules.sh.j2",
+)
 _OTHER_TEMPLATES = (
     "packages.sh.j2",
     "help.sh.j2",

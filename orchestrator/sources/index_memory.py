@@ -57,19 +57,20 @@ class IndexMemory:
         for option in self._options:
             if option.startswith("--find-links="):
                 folders.append(option.partition("=")[2])
-        places = [*map(local_path, folders), *self._config_files()]
+        places = [*map(local_path, folders), *pip_config_files(self._prefix)]
         return [question, self._options, sorted(variables.items()), [stamp(place) for place in places]]
 
-    def _config_files(self) -> list[Path]:
-        folders = [
-            *os.environ.get("XDG_CONFIG_DIRS", "/etc/xdg").split(":"),
-            os.environ.get("XDG_CONFIG_HOME") or "~/.config",
-        ]
-        names = [f"{folder}/pip/pip.conf" for folder in folders]
-        names += ["/etc/pip.conf", "~/.pip/pip.conf", f"{self._prefix}/pip.conf"]
-        if "PIP_CONFIG_FILE" in os.environ:
-            names.append(os.environ["PIP_CONFIG_FILE"])
-        return [Path(os.path.expanduser(name)) for name in names]
+
+def pip_config_files(prefix: str) -> list[Path]:
+    folders = [
+        *os.environ.get("XDG_CONFIG_DIRS", "/etc/xdg").split(":"),
+        os.environ.get("XDG_CONFIG_HOME") or "~/.config",
+    ]
+    names = [f"{folder}/pip/pip.conf" for folder in folders]
+    names += ["/etc/pip.conf", "~/.pip/pip.conf", f"{prefix}/pip.conf"]
+    if "PIP_CONFIG_FILE" in os.environ:
+        names.append(os.environ["PIP_CONFIG_FILE"])
+    return [Path(os.path.expanduser(name)) for name in names]
 
 
 def is_file_of_pypi(url: str) -> bool:

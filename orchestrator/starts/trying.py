@@ -26,7 +26,7 @@ from orchestrator.payload.install.staging import stage
 from orchestrator.payload.records.inputs import Observed
 from orchestrator.payload.records.job import Job
 from orchestrator.payload.records.starts import EntryPoint, Proof, Question, Start, Starts, words_of
-from orchestrator.runs.job_spec import job_spec
+from orchestrator.runs.job_spec import job_spec, users_folders
 from orchestrator.schedulers.choice import scheduler_named
 from orchestrator.sources import git, snapshot
 from orchestrator.starts.advice import other_cuda
@@ -62,7 +62,7 @@ def try_entries(home: Home, plan: Plan, entries: list[EntryPoint]) -> Proof:
         leaving,
         unbuilt=sorted(words),
     )
-    starts = _ask(Env.of(plan.env), question, folder)
+    starts = _ask(Env.of(plan.env).seeing(folder, *users_folders(plan)), question, folder)
     may_gain_libraries = _has_binaries_from_source(graph)
     if may_gain_libraries:
         starts = Starts([_leaving_libraries_to_the_job(start, plan) for start in starts.entries])
@@ -135,9 +135,10 @@ def _names_and_scripts(names: list[str], read: Callable[[str], str | None], fold
 
 def _ask(env: Env, question: Question, folder: Path) -> Starts:
     typed_json.write(folder / "question.json", question)
-    programs = [f"{question.tree}/bin", f"{question.prefix}/bin", os.environ.get("PATH", os.defpath)]
+    usual = env.variables()
+    programs = [f"{question.tree}/bin", f"{question.prefix}/bin", usual.get("PATH", os.defpath)]
     variables = {
-        **os.environ,
+        **usual,
         "PATH": os.pathsep.join(programs),
         "TORCH_EXTENSIONS_DIR": str(folder / "extensions"),
     }

@@ -80,6 +80,8 @@ def key_parts(project: Project, edits: Sequence[Edit], facts: Facts) -> dict[str
         parts["nvcc"] = facts.toolchain.toolkit.version
         parts["gcc"] = facts.toolchain.compiler.version
         stack_flags = facts.toolchain.flags
+    if image := image_part(env):
+        parts["image"] = image
     flags: list[object] = [
         _METHOD,
         project.source.subdirectory,
@@ -102,6 +104,11 @@ def key_parts(project: Project, edits: Sequence[Edit], facts: Facts) -> dict[str
         "cpu": facts.machine.cpu,
         "glibc": facts.machine.glibc,
     }
+
+
+def image_part(env: EnvFacts) -> str | None:
+    """Return the checksum of the env's image. A build without one has no such part, as in earlier releases."""
+    return env.image.identity.rpartition(":")[2] if env.image else None
 
 
 def changes_digest(edits: Iterable[Edit], patches: Iterable[str]) -> str:

@@ -1,10 +1,14 @@
-"""Does a stored build serve? Resolving and `sync` ask here, and nowhere else."""
+"""Does a stored build serve? Resolving and `sync` ask here, and nowhere else.
+
+What a build read is compared through the `Env`, since the same path is another file inside an image.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Collection
 from typing import Callable, NamedTuple
 
+from orchestrator.env import Env
 from orchestrator.model.project import Project
 from orchestrator.payload.records import comparison
 from orchestrator.payload.records.entry import Entry, entries_in
@@ -34,7 +38,9 @@ class Changes(NamedTuple):
         return [*self.of_key, *self.of_other_inputs]
 
 
-def find_build(store: Store, project: Project, demand_for: DemandFor, check_digest: str) -> StoreAnswer:
+def find_build(
+    env: Env, store: Store, project: Project, demand_for: DemandFor, check_digest: str
+) -> StoreAnswer:
     """Return the newest build that serves. One that has passed on a GPU comes first, since it may save a job."""
     serving, passed_over = None, []
     for entry in store.of_source(store_name(project), project.source.identity):
@@ -43,7 +49,7 @@ def find_build(store: Store, project: Project, demand_for: DemandFor, check_dige
         has_passed_on_gpu = any(check.gpu for check in entry.checks(check_digest))
         if serving and not has_passed_on_gpu:
             continue
-        reasons = objections(entry, demand_for(entry))
+        reasons = _seen_by(env, project).call(objections, entry, demand_for(entry))
         if reasons:
             passed_over.append((entry, reasons))
             continue
@@ -64,7 +70,7 @@ def find_prebuilt(
     return entries
 
 
-def find_before_edit(store: Store, project: Project, demand_for: DemandFor) -> Entry | None:
+def find_before_edit(env: Env, store: Store, project: Project, demand_for: DemandFor) -> Entry | None:
     """Return the last build of an editable package if only its kernels have changed since.
 
     Its wheel does not serve, but what its backend said still holds.
@@ -73,23 +79,29 @@ def find_before_edit(store: Store, project: Project, demand_for: DemandFor) -> E
         return None
     for entry in entries_in(store.folder / store_name(project)):
         if entry.record.outline == project.editable.outline and entry.key.compiles:
-            if changed_inputs(entry, demand_for(entry)):
+            if _seen_by(env, project).call(changed_inputs, entry, demand_for(entry)):
                 return None
             return entry
     return None
 
 
-def changes_since(built: Key, entry: Entry | None, demand: Demand) -> Changes:
+def changes_since(env: Env, project: Project, built: Key, entry: Entry | None, demand: Demand) -> Changes:
     """Return what has changed since an installed wheel was built, whichever shell asks. Its entry may be gone."""
     of_key = built.differences(demand.key)
     observed = entry.observed() if entry else None
     if observed is None:
         return Changes(of_key, [], [])
-    lasting, variables = comparison.apart_from_the_shell(observed, demand.now)
+    env = _seen_by(env, project)
+    lasting, variables = env.call(comparison.apart_from_the_shell, observed, demand.now)
     others = []
-    for reason in comparison.differences(lasting, demand.now):
+    for reason in env.call(comparison.differences, lasting, demand.now):
         is_said_by_key = of_key and reason.startswith(("torch", "the git"))
         if not is_said_by_key:
             others.append(reason)
     lacking = [name for name in variables if name not in demand.now.declared_variables]
     return Changes(of_key, others, lacking)
+
+
+def _seen_by(env: Env, project: Project) -> Env:
+    """Return the env as the project's build has it."""
+    return env.seeing(*project.source.extras.values())

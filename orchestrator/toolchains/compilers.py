@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.config.site import Network
+from orchestrator.env import HOST, Env
 from orchestrator.errors import HpcbuildError, UnreachableError
 from orchestrator.home import Home
 from orchestrator.model.facts import Compiler, Toolkit
@@ -38,6 +39,8 @@ class OwnToolkit:
     home: Home
     cuda: str
     libraries: Sequence[str]
+    env: Env = HOST
+    """Where it will run."""
 
     @property
     def _extras(self) -> list[str]:
@@ -74,7 +77,7 @@ class OwnToolkit:
 
     def facts(self, cxx: str | None) -> Toolkit:
         """As found, or else as the tables say it will be."""
-        found = probe_toolkit(str(self._nvcc), cxx) if is_provided(self.folder) else None
+        found = probe_toolkit(str(self._nvcc), cxx, env=self.env) if is_provided(self.folder) else None
         return (found or expected_toolkit(self.cuda, str(self._nvcc))).model_copy(update={"fetched": True})
 
     def fetch(self, network: Network) -> None:
@@ -128,6 +131,8 @@ class OwnToolkit:
 class OwnCompiler:
     home: Home
     major: int
+    env: Env = HOST
+    """Where it will run."""
 
     @property
     def folder(self) -> Path:
@@ -139,7 +144,7 @@ class OwnCompiler:
 
     def facts(self) -> Compiler:
         cc, cxx = (str(self.folder / f"bin/{_CPU}-conda-linux-gnu-{name}") for name in ("gcc", "g++"))
-        found = probe_compiler(cxx) if is_provided(self.folder) else None
+        found = probe_compiler(cxx, env=self.env) if is_provided(self.folder) else None
         return (found or Compiler(cc=cc, cxx=cxx, version=str(self.major))).model_copy(
             update={"fetched": True}
         )

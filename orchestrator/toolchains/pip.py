@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 import re
 import shlex
-import sys
 import tempfile
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
 from orchestrator.config.site import Network
-from orchestrator.env import PAYLOAD, Env
+from orchestrator.env import HOST, PAYLOAD, Env, ImageEnv
 from orchestrator.errors import HpcbuildError
+from orchestrator.payload.base import pre_releases
 from orchestrator.payload.records import index_rules
 from orchestrator.payload.records.choosing import Survey
 from orchestrator.sources import network as net
+from orchestrator.sources.index_memory import local_path, pip_config_files
 
 _NETWORK_FAULT = re.compile(
     "NewConnectionError|ProxyError|ConnectTimeout|ReadTimeout|SSLError|Max retries|no answer"
@@ -40,7 +42,7 @@ def taught(env: Env, wheel: str = "", folder: str = "") -> Pip:
     return Pip(env, start=(str(PAYLOAD), "pip", wheel, folder))
 
 
-OWN_PIP = Pip(Env(sys.executable))
+OWN_PIP = Pip(HOST)
 
 
 def own_pip_under(env: Env, scratch: Path) -> Pip:
@@ -92,7 +94,11 @@ def run_pip(
         variables["PYTHONPATH"] = guard
         words = _without_urls(words, variables, Path(guard, "urls.txt"))
         arguments = [*pip.start, *words, "--no-cache-dir", *where]
-        answer = pip.env.run_python(arguments, variables=variables, timeout=3600)
+        env = pip.env
+        if isinstance(env, ImageEnv):
+            variables.update(_variables_in(env, guard))
+            env = env.seeing(*_files_named(env, [*arguments, *rules], variables))
+        answer = env.run_python(arguments, variables=variables, timeout=3600)
     if answer.ok:
         return answer.stdout
     errors = re.findall(r"(?m)^ERROR(?!: Ignored the following).*", answer.stderr)
@@ -109,6 +115,35 @@ def run_pip(
     if offline:
         fix = "Make the bundle again with --python for this env."
     raise PipError(f"pip failed: {said}", fix=fix, cause="dependency-conflict")
+
+
+def _variables_in(env: ImageEnv, guard: str) -> dict[str, str]:
+    """The image's PYTHONPATH is part of the env. Its constraints hold beside the user's, unless those are empty."""
+    of_image, of_user = env.variables(), os.environ.get("PIP_CONSTRAINT")
+    variables = {
+        "PYTHONPATH": os.pathsep.join(filter(None, [guard, of_image.get("PYTHONPATH")])),
+        pre_releases.VARIABLE: "1",
+    }
+    if of_user is not None:
+        # With the space it differs from the user's own, and so replaces the image's.
+        variables["PIP_CONSTRAINT"] = f"{of_image.get('PIP_CONSTRAINT', '') if of_user else ''} {of_user}"
+    return variables
+
+
+def _files_named(env: Env, words: Sequence[str | Path], variables: Mapping[str, str]) -> list[Path]:
+    """Return pip's settings on this machine, and the certificates, wheels and indexes that they or `words` name."""
+    files = pip_config_files(str(Path(env.python).parents[1]))
+    settings = [HOST.read(file).decode(errors="replace") for file in files]
+    settings += [
+        value for name, value in variables.items() if re.match(r"PIP_|SSL_CERT_|.*_CA_BUNDLE$", name)
+    ]
+    for word in [*map(str, words), *re.split(r"[\s=]+", " ".join(settings))]:
+        for url in re.findall(r"file:/\S+", word):
+            files += [local_path(url), local_path(url).parent]  # An index links to files beside it.
+        path = word.partition("=")[2] if word.startswith("--") else word
+        if path.startswith("/"):
+            files.append(Path(path))
+    return files
 
 
 def _without_urls(words: Sequence[str | Path], variables: dict[str, str], file: Path) -> list[str | Path]:

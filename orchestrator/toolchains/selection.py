@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import glob
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Callable, Union
 
 from orchestrator.config.request import Request
 from orchestrator.config.site import Site, Stack
+from orchestrator.env import Env
 from orchestrator.errors import InputError
 from orchestrator.gpus import listed
 from orchestrator.model.facts import EnvFacts, StackFacts, Toolchain, Toolkit
@@ -69,11 +68,11 @@ def tools_of(toolchain: Toolchain, env: EnvFacts, uses_torch: bool) -> Tools:
     )
 
 
-def folders_holding(libraries: Iterable[str], folders: list[str]) -> dict[str, str]:
+def folders_holding(env: Env, libraries: Iterable[str], folders: list[str]) -> dict[str, str]:
     """Return the first folder that has each library, unless the loader searches that folder anyway."""
     holders = {}
     for name in libraries:
-        folder = next((each for each in folders if glob.glob(f"{glob.escape(each)}/lib{name}.so*")), None)
+        folder = next((each for each in folders if env.glob(each, f"lib{name}.so*")), None)
         if folder and not folder.startswith("/usr/lib"):
             holders[name] = folder
     return holders
@@ -158,6 +157,12 @@ class Selection:
 
     def _stacks(self) -> Iterator[Stack]:
         """Yield the stacks to try. Each is probed before the next is asked for."""
+        if self._env.image:
+            if self._request.stack:
+                message = f"{self._env.name} lives on an image, inside which the site's modules do not load"
+                raise InputError(message, fix="Leave out --stack.")
+            yield Stack(name="image")
+            return
         named = {stack.name: stack for stack in self._site.stacks}
         if wanted := self._request.stack:
             if wanted not in named:
@@ -233,7 +238,7 @@ class Selection:
         toolkits: list[tuple[Toolkit, tuple[Own, ...]]] = []
         toolkits += [(toolkit, ()) for toolkit in rules.suitable_toolkits(base, self._needs)[:1]]
         if cuda := self._cuda_to_fetch():
-            own = OwnToolkit(home, cuda, self._unborrowed_libraries(cuda))
+            own = OwnToolkit(home, cuda, self._unborrowed_libraries(cuda), Env.of(self._env))
             toolkits.append((own.facts(base.compilers[0].cxx if base.compilers else None), (own,)))
         for toolkit, fetched in toolkits:
             if rules.toolkit_problem(toolkit, self._needs):
@@ -244,13 +249,13 @@ class Selection:
                         base, Toolchain(stack=base.stack, toolkit=toolkit, compiler=compiler), fetched
                     )
             for major in rules.gccs_to_fetch(toolkit):
-                gcc = OwnCompiler(home, major)
+                gcc = OwnCompiler(home, major, Env.of(self._env))
                 if not rules.compiler_problem(gcc.facts(), toolkit, self._needs):
                     toolchain = Toolchain(stack=base.stack, toolkit=toolkit, compiler=gcc.facts())
                     yield Option(base, toolchain, (*fetched, gcc))
 
     def _unborrowed_libraries(self, cuda: str) -> list[str]:
-        lent = borrowed_dirs(self._env, cuda, "include")
+        lent, env = borrowed_dirs(self._env, cuda, "include"), Env.of(self._env)
         needs = self._needs
         wanted = {name: f"{name}.h" for name in (*needs.libraries, *needs.cmake_libraries)}
         # A package may use a library's header without linking it, as llama.cpp does with NVML.
@@ -258,9 +263,7 @@ class Selection:
             {header.removesuffix(".h"): header for header in (*needs.headers, *needs.cmake_headers)}
         )
         wanted.update(TORCH_HEADERS if needs.torch else {})
-        return [
-            name for name, header in wanted.items() if not any(os.path.exists(f"{f}/{header}") for f in lent)
-        ]
+        return [name for name, header in wanted.items() if not any(env.exists(f"{f}/{header}") for f in lent)]
 
     @property
     def first_toolkit(self) -> Toolkit | None:
@@ -277,6 +280,9 @@ class Selection:
             if not problems:
                 for facts in self._probed:
                     problems += rules.default_problems(facts, self._needs)
+            if self._env.image:
+                fix = "Take an image that has what is needed, such as one for development."
+                problems = [problem.model_copy(update={"fix": fix}) for problem in problems]
             if self._may_fetch:
                 return problems
             hint = " Or let hpcbuild fetch one; the site file or --no-fetch forbids that."
@@ -288,7 +294,7 @@ class Selection:
         instead += "".join(f" To be fetched: {tool.announcement}." for tool in chosen.to_fetch)
         problems = problems or self._uncovered_gpus(chosen.toolchain.toolkit)
         if not problems:
-            return _shadowing(chosen)
+            return _shadowing(Env.of(self._env), chosen)
         return [mended(problem.cause, problem.found, problem.needed, instead) for problem in problems]
 
     def _uncovered_gpus(self, chosen: Toolkit) -> list[Finding]:
@@ -299,10 +305,10 @@ class Selection:
         return [error("arch-unsupported-by-toolchain", found, "a toolkit that can", "")] if gained else []
 
 
-def _shadowing(chosen: Option) -> list[Finding]:
+def _shadowing(env: Env, chosen: Option) -> list[Finding]:
     """Packages run the nvcc on PATH while torch uses CUDA_HOME's, so a difference between them matters."""
     toolkit, findings = chosen.toolchain.toolkit, []
-    on_path = os.path.realpath(chosen.facts.nvcc_on_path or "/")
+    on_path = env.real_path(chosen.facts.nvcc_on_path or "/")
     for other in chosen.facts.toolkits:
         is_older = compatibility.release(other.version)[:2] < compatibility.release(toolkit.version)[:2]
         if is_older and other.nvcc == on_path:

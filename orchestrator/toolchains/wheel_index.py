@@ -131,7 +131,8 @@ class WheelIndex:
         return IndexMemory(Cache(self.home.cache), self.options, self.env.prefix)
 
     def _question(self, *asked: object) -> str:
-        return files.digest([*asked, self.env.packages, self.env.abi, self.offline])
+        image = [self.env.image.identity] if self.env.image else []
+        return files.digest([*asked, self.env.packages, self.env.abi, self.offline, *image])
 
     def _if_all_kept(self, answer: Any) -> list[Chosen] | None:
         if answer is None:

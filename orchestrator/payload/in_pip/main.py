@@ -20,7 +20,7 @@ import urllib.parse
 from pathlib import Path
 from typing import Any, Iterator
 
-from ..base import typed_json
+from ..base import pre_releases, typed_json
 from ..base.environment import canonical
 from ..base.old_metadata import in_todays_syntax
 from ..records import index_rules
@@ -37,6 +37,8 @@ def main(arguments: list[str]) -> int:
         sys.path.insert(0, wheel)
     run = _of_pip("_internal.cli.main").main
     _read_old_metadata()
+    if os.environ.get(pre_releases.VARIABLE):
+        _take_pre_releases_as_final()
     if not any(word.startswith(_FOR_ANOTHER_MACHINE) for word in words):
         pages.skip_foreign_wheels()
     question = typed_json.read(Path(folder, "question.json"), PipQuestion) if folder else None
@@ -80,6 +82,19 @@ def _read_old_metadata() -> None:
             strictly(requirement, in_todays_syntax(requirement_string))
 
     module.Requirement.__init__ = leniently
+
+
+def _take_pre_releases_as_final() -> None:
+    specifiers = _of_pip("_vendor.packaging.specifiers").SpecifierSet
+    strictly = specifiers.contains
+
+    def contains(clauses: Any, item: Any, *given: Any, **named: Any) -> bool:
+        final = pre_releases.release_of(str(item))
+        if final is None:
+            return bool(strictly(clauses, item, *given, **named))
+        return all(each.contains(str(item), True) or each.contains(final) for each in clauses)
+
+    specifiers.contains = contains
 
 
 def _leave_condas_choices() -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from ..base import environment, typed_json
 from ..base.compilers import gcc_version, nvcc_version
 from ..base.failure import StepError
+from . import images
 from .entry import Entry, entries_in
 from .inputs import Key, Surroundings
 from .serving import Demand, objections
@@ -32,6 +33,9 @@ class Job:
         spec = typed_json.read(folder / "job.json", Spec)
         if spec is None:
             raise StepError("input-missing", f"{folder / 'job.json'} does not exist")
+        if spec.shell.image and os.environ.get("HPCBUILD_IMAGE") != spec.shell.image.identity:
+            fix = "your own copy of setup.sh.j2 must include image.sh.j2"
+            raise StepError("env-changed", f"this step does not run in the env's image; {fix}")
         return cls(folder, spec)
 
     def selected(self) -> list[PackageSpec]:
@@ -42,6 +46,9 @@ class Job:
 
     def verify(self, compilers: bool) -> None:
         """Stop if what the wheels are meant for has changed since the run was planned."""
+        image = self.spec.shell.image
+        if image and images.stamp(image.path) != image.stamp:
+            raise StepError("env-changed", f"the image {image.path} has changed since the run was planned")
         found = {"python": environment.python_abi(), "torch": _torch_identity()}
         if compilers and self.spec.tools:
             found["nvcc"] = nvcc_version(self.spec.tools.nvcc) or "missing"

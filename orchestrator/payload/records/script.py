@@ -7,6 +7,17 @@ from typing import Dict, List, Optional
 
 
 @dataclass(frozen=True)
+class Container:
+    """How a script enters the env's image."""
+
+    path: str
+    identity: str
+    stamp: str
+    command: List[List[str]]
+    """The words before the image's path, in lines."""
+
+
+@dataclass(frozen=True)
 class Shell:
     """What every script sets up before its first step."""
 
@@ -21,6 +32,7 @@ class Shell:
     library_dirs: List[str]
     """Where the packages find their CUDA libraries at run time."""
     has_driver_stubs: bool
+    image: Optional[Container] = None
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from ..base import typed_json
 from ..base.failure import StepError
 from ..check import checking
 from ..check.modules import outermost_modules
-from ..install import changes, editable
+from ..install import changes, editable, rights
+from ..records import images
 from ..records.entry import Check
 from ..records.job import Job
 from ..records.spec import Installed, InstalledPackage, PackageSpec
@@ -36,6 +37,9 @@ def install(job: Job) -> None:
             for package, results in zip(packages, checks)
         ]
         outcomes = changes.install(spec.layout, incoming)
+    if spec.shell.image:
+        with rights.like_the_env(Path(spec.layout.prefix), images.record_file(spec.layout.prefix).parent):
+            images.write_record(spec.layout.prefix, spec.shell.image.path)
     done = [
         InstalledPackage(
             name=outcome.name,

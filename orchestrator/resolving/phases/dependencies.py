@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 from orchestrator.errors import InputError
 from orchestrator.model.findings import error, warning
 from orchestrator.payload.install import installed
-from orchestrator.planning.requirements import accepts, applicable, is_met
+from orchestrator.planning.requirements import accepts, accepts_in, applicable, is_met
 from orchestrator.planning.targets import no_cuda_torch
 from orchestrator.resolving import identity, torch_pins
 from orchestrator.resolving.work import Candidate, Item, Phase, Resolution, needed_by
@@ -70,7 +70,7 @@ def _meet_from_outside(resolution: Resolution, asker: str, requirement: Requirem
     if name == "torch":
         if env.torch is None:
             findings.append(no_cuda_torch(env, []))
-        elif not accepts(requirement, env.torch.version):
+        elif not accepts_in(env, requirement, env.torch.version):
             found = f"{asker} requires {requirement}, and the env has torch {env.torch.version}"
             fix = "hpcbuild never changes torch. If the build or the check fails, use an env with that torch."
             findings.append(warning("dependency-conflict", found, fix=fix))

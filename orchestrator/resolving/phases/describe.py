@@ -7,6 +7,7 @@ import posixpath
 from dataclasses import replace
 from pathlib import Path
 
+from orchestrator.env import Env
 from orchestrator.errors import HpcbuildError
 from orchestrator.model.findings import Finding, has_error, mended, routine
 from orchestrator.model.graph import SourceBuild, wheel_of
@@ -49,6 +50,7 @@ def describe(resolution: Resolution, candidate: Candidate) -> list[Item]:
     if not candidate.request.force:
         # That saves asking the backend, which takes as long as importing torch.
         earlier = serving.find_before_edit(
+            Env.of(resolution.world.facts.env),
             resolution.world.store,
             guess,
             demand_for=lambda entry: Building.like(entry, resolution, candidate, guess).demand(entry),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 
+from orchestrator.env import Env
 from orchestrator.model.findings import Finding, mended
 from orchestrator.model.graph import Stored
 from orchestrator.model.project import Project
@@ -33,6 +34,7 @@ def look_up(resolution: Resolution, candidate: Candidate) -> list[Item]:
 
     world = resolution.world
     lookup = serving.find_build(
+        Env.of(world.facts.env),
         world.store,
         guess,
         demand_for=lambda entry: Building.like(entry, resolution, candidate, guess).demand(entry),

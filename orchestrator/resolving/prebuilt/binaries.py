@@ -13,7 +13,7 @@ from elftools.elf.gnuversions import GNUVerNeedSection
 from elftools.elf.hash import ELFHashSection, GNUHashSection
 from elftools.elf.sections import SymbolTableSection
 
-from orchestrator import process
+from orchestrator.env import Env
 
 _CPUS = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64", "EM_PPC64": "ppc64le"}
 
@@ -55,10 +55,10 @@ def read_binary(path: Path) -> Linkage:
     return Linkage(path, _CPUS.get(machine, machine), libraries, search_path, versions, undefined)
 
 
-def not_defined_in(libraries: Iterable[Path], symbols: set[str]) -> set[str]:
+def not_defined_in(env: Env, libraries: Iterable[Path], symbols: set[str]) -> set[str]:
     """Return those of `symbols` that none of `libraries` defines."""
     for library in libraries:
-        with open(library, "rb") as stream:
+        with env.open(library) as stream:
             for section in ELFFile(stream).iter_sections() if symbols else ():
                 if isinstance(section, (GNUHashSection, ELFHashSection)):
                     found = ((name, section.get_symbol(name)) for name in symbols)
@@ -66,8 +66,6 @@ def not_defined_in(libraries: Iterable[Path], symbols: set[str]) -> set[str]:
     return symbols
 
 
-def system_libraries() -> set[str]:
+def system_libraries(env: Env) -> set[str]:
     """Return the names that the loader finds with no search path."""
-    return set(
-        re.findall(r"^\t(\S+)", process.run(["/sbin/ldconfig", "-p"], timeout=60).stdout, re.MULTILINE)
-    )
+    return set(re.findall(r"^\t(\S+)", env.run(["/sbin/ldconfig", "-p"], timeout=60).stdout, re.MULTILINE))

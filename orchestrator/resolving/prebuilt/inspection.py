@@ -15,10 +15,10 @@ from packaging import tags
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
-from orchestrator.env import Env
+from orchestrator.env import HOST, Env
 from orchestrator.gpus import listed, runs_on
 from orchestrator.model.facts import EnvFacts, Gpu, Machine, Torch
-from orchestrator.payload.base import fatbin, wheels
+from orchestrator.payload.base import fatbin, pre_releases, wheels
 from orchestrator.planning import compatibility
 from orchestrator.planning.compatibility import release, short
 from orchestrator.planning.requirements import accepts, allows_python, applicable
@@ -165,7 +165,7 @@ class Inspector:
         of_torch = {
             name for name in undefined if _TORCH_CXX_SYMBOL.match(name) or _TORCH_C_SYMBOL.match(name)
         }
-        of_torch = binaries.not_defined_in([each.path for each in found], of_torch)
+        of_torch = binaries.not_defined_in(HOST, [each.path for each in found], of_torch)
         torch = self.env.torch
         if not of_torch:
             return False
@@ -173,10 +173,18 @@ class Inspector:
             raise UnfitError("torch-missing", "needs torch, which the env lacks")
         env = Env.of(self.env)
         libraries = [*env.glob(torch.folder, "lib/libc10*.so"), *env.glob(torch.folder, "lib/libtorch*.so")]
-        if missing := binaries.not_defined_in(libraries, of_torch):
+        if missing := binaries.not_defined_in(env, libraries, of_torch):
             reason = f"was built for another torch or C++ ABI: torch {torch.version} lacks {min(missing)}"
             raise UnfitError("torch-abi-mismatch", reason)
         # Two releases can have the same C++ symbols and lay their objects out differently. The C ones are stable.
+        if (
+            self.env.image
+            and pre_releases.release_of(torch.version)
+            and any(map(_TORCH_CXX_SYMBOL.match, of_torch))
+        ):
+            raise UnfitError(
+                "torch-abi-mismatch", f"is not for the image's own build of torch, {torch.version}"
+            )
         if not names_its_torch and any(map(_TORCH_CXX_SYMBOL.match, of_torch)):
             raise UnfitError("torch-abi-mismatch", "does not say which torch it was built for")
         return True
@@ -187,7 +195,11 @@ class Inspector:
         if env.torch and uses_torch:
             torch = Path(env.torch.folder)
             folders += [torch / "lib", *Env.of(env).glob(torch.parent, "nvidia/*/lib")]
-        present = {"libcuda.so.1", *binaries.system_libraries(), *(each.path.name for each in found)}
+        present = {
+            "libcuda.so.1",
+            *binaries.system_libraries(Env.of(env)),
+            *(each.path.name for each in found),
+        }
         for binary in found:
             origin = str(Path(env.site_packages, binary.path.parent.relative_to(folder)))
             own = [
@@ -197,7 +209,7 @@ class Inspector:
                 if runtime := re.match(r"libcudart[\w-]*\.so\.(\d+)", name):
                     self._refuse_other_runtime(runtime[1], uses_torch)
                 if name not in present and not any(
-                    os.path.exists(f"{each}/{name}") for each in [*own, *folders]
+                    Env.of(env).exists(f"{each}/{name}") for each in [*own, *folders]
                 ):
                     raise UnfitError("dependency-missing", f"needs {name}, which the env lacks")
 
