@@ -106,6 +106,12 @@ PlacementOption = Annotated[
         "split: compile on a CPU node, check on each GPU type. array: split, on several nodes.",
     ),
 ]
+NodesOption = Annotated[
+    Optional[str],
+    typer.Option(
+        metavar="N", help="The most nodes that compile at once. Default: the site's, if the build is big."
+    ),
+]
 NoGpuCheckOption = Annotated[bool, typer.Option("--no-gpu-check", help="Install without a check on a GPU.")]
 ForceOption = Annotated[bool, typer.Option("--force", help="Build even if the store has the wheel.")]
 NoCmakeOption = Annotated[bool, typer.Option("--no-cmake", help="Skip the recipe's cmake build.")]
@@ -197,6 +203,7 @@ def _request_options(
     partition: PartitionOption = None,
     stack: StackOption = None,
     placement: PlacementOption = None,
+    nodes: NodesOption = None,
     time: TimeOption = None,
     variables: SetOption = None,
     config_settings: ConfigSettingsOption = None,

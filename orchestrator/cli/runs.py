@@ -67,6 +67,7 @@ def run_json(status: Status, in_full: bool = True) -> dict[str, object]:
     }
     if not in_full:
         return document
+    helpers = record.helpers.job if record.helpers else None
     progress, outcome = read_progress(status.run, record), record.outcome if status.cause else None
     return {
         **document,
@@ -76,6 +77,7 @@ def run_json(status: Status, in_full: bool = True) -> dict[str, object]:
         "reason": status.verdict.job.reason if status.verdict and status.verdict.job else None,
         "files": {"done": progress.compiled, "total": progress.total, "from_cache": progress.cache_hits},
         "seconds_left": _seconds_left(status, progress),
+        "helpers": [helpers.id] if helpers and helpers.id else [],
         "ways": progress.ways,
         "notes": record.notes,
         "adds": [vars(addition) for addition in record.adds],

@@ -29,6 +29,7 @@ def read_limits(folders: Iterable[Path]) -> StaffLimits:
     return StaffLimits(
         cores=min((limits.cores for limits in found if limits.cores), default=None),
         memory=min((limits.memory for limits in found if limits.memory), default=None),
+        nodes=min((limits.nodes for limits in found if limits.nodes), default=None),
         time=min((limits.time for limits in found if limits.time), default=None),
         poll_interval=max((limits.poll_interval for limits in found if limits.poll_interval), default=None),
         partitions=partitions,

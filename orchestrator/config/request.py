@@ -12,6 +12,7 @@ from orchestrator.config.values import (
     Line,
     Many,
     Model,
+    Nodes,
     PublicLine,
     Seconds,
     SlurmValue,
@@ -49,6 +50,8 @@ class _Options(Model):
     """Like `--stack`."""
     placement: Optional[Placement] = None
     """Like `--placement`."""
+    nodes: Optional[Nodes] = None
+    """Like `--nodes`."""
     time: Optional[Seconds] = None
     """Like `--time`."""
     gpu_check: bool = True

@@ -19,6 +19,7 @@ from orchestrator.config.values import (
     Mebibytes,
     Model,
     Name,
+    Nodes,
     Proxy,
     PublicLine,
     Rate,
@@ -220,6 +221,8 @@ class StaffLimits(Model):
     """The most cores for one job."""
     memory: Optional[Mebibytes] = None
     """The most memory for one job."""
+    nodes: Optional[Nodes] = None
+    """The most jobs that compile for one run at once."""
     time: Optional[Seconds] = None
     """The longest time for one job, also in a retry."""
     partitions: Optional[Many[Word]] = None
@@ -260,6 +263,8 @@ class Site(Model):
     """Architectures of GPU names that are ambiguous or new, like `rtx6000: 89`."""
     placement: Placement = "single"
     """One GPU job, or `auto`, `split` or `array`, which can compile on CPU nodes. See sites.md."""
+    nodes: Nodes = 4
+    """The most nodes that a big build spreads over without `--nodes`. 1 means no helper jobs."""
     options: Many[SlurmOption] = ()
     """More sbatch options for every job, like `--export=NONE`."""
     omit: Many[Name] = ()

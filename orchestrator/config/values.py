@@ -110,6 +110,12 @@ def _day(text: str) -> str:
     raise ValueError(f"{text!r} is not a date; write it like 2023-09-14, or today")
 
 
+def _nodes(text: str) -> int:
+    if not re.fullmatch(r"[1-9]\d{0,2}", text, re.ASCII):
+        raise ValueError(f"{text!r} is not a number of nodes; give one from 1 to 999")
+    return int(text)
+
+
 def _known_format(version: int) -> int:
     if version != FORMAT:
         raise ValueError(f"this hpcbuild reads format {FORMAT}, not {version}; upgrade it")
@@ -143,6 +149,7 @@ VersionRange = Annotated[str, AfterValidator(_version_range)]
 Version = Annotated[str, _matching(r"\d{1,9}(\.\d{1,9})*", "is not a version; write it like 570.26")]
 Day = Annotated[str, AfterValidator(_day)]
 Count = Annotated[int, Field(gt=0)]
+Nodes = Annotated[int, _parsed_by(_nodes)]
 Seconds = Annotated[int, _parsed_by(parse_duration)]
 Interval = Annotated[int, _parsed_by(parse_interval)]
 Rate = Annotated[float, Field(ge=0, allow_inf_nan=False)]

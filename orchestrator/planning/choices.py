@@ -8,7 +8,7 @@ from orchestrator.config.site import Queue, Site
 from orchestrator.model.facts import Gpu
 from orchestrator.model.plan import Stage
 from orchestrator.planning.queues import NOT_FOR_BUILDS, QueueChoice
-from orchestrator.planning.stages import Work, plan_stages
+from orchestrator.planning.stages import Work, compiling_job, plan_stages
 
 _MOST_QUEUES_OF_A_KIND = 4
 _FEWEST_CORES = 4
@@ -49,7 +49,7 @@ class Choice:
 
     def in_smaller_jobs(self) -> list[list[Stage]]:
         """Return the stages with a half, a quarter and an eighth of the cores for compiling."""
-        compiling = _compiling_job(self._stages())
+        compiling = compiling_job(self._stages())
         if compiling is None or compiling.queue is None or compiling.queue.fixed_cores:
             return []
         name, full, ways = compiling.queue_name, compiling.queue, []
@@ -71,16 +71,12 @@ class Choice:
     def _if_in_time(self) -> list[list[Stage]]:
         """Return the stages as the only way, or none if the compiles might well run past the job's limit."""
         stages = self._stages()
-        job, estimate = _compiling_job(stages), self.work.estimate
+        job, estimate = compiling_job(stages), self.work.estimate
         if job and job.queue and job.queue.time and estimate:
             seconds = estimate.seconds_with(job.queue.cores, job.queue.memory) / (job.tasks or 1)
             if 2 * seconds > job.queue.time:
                 return []
         return [stages]
-
-
-def _compiling_job(stages: list[Stage]) -> Stage | None:
-    return next((stage for stage in stages if "compile" in stage.steps), None)
 
 
 def _like_the_first(site: Site, queues: dict[str, Queue]) -> list[tuple[str, Queue]]:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import NamedTuple
+
 from orchestrator.config.request import Request
 from orchestrator.config.site import Site
 from orchestrator.gpus import listed, runs_on
@@ -13,7 +16,13 @@ from orchestrator.planning import queues, sizing, stages, targets
 from orchestrator.planning.choices import Choice
 from orchestrator.planning.devices import planned_devices
 from orchestrator.planning.estimates import estimate_all
+from orchestrator.planning.spreading import Spreading, most_nodes
 from orchestrator.text import without_credentials
+
+
+class _Way(NamedTuple):
+    stages: tuple[Stage, ...] = ()
+    helpers: Stage | None = None
 
 
 def make_plans(request: Request, graph: Graph, facts: Facts, site: Site) -> tuple[list[Plan], list[Finding]]:
@@ -23,13 +32,13 @@ def make_plans(request: Request, graph: Graph, facts: Facts, site: Site) -> tupl
     ways, findings = _place(request, graph, check_on_gpu, facts, site)
     if check_on_gpu and not request.check:
         offered = targets.offered_gpus(site, request, facts.cluster)
-        checks = [stage for stage in ways[0] if "check" in stage.steps]
+        checks = [stage for stage in ways[0].stages if "check" in stage.steps]
         choices = [_gpus_of_check(stage, offered, graph.archs) for stage in checks]
         if all(_has_passed_on_gpus(node, choices) for node in for_gpus):
             check_on_gpu = False
             ways, findings = _place(request, graph, check_on_gpu, facts, site)
     plan = without_jobs(request, graph, facts, site).model_copy(update={"check_on_gpu": check_on_gpu})
-    return [plan.model_copy(update={"stages": tuple(jobs)}) for jobs in ways], findings
+    return [plan.model_copy(update=way._asdict()) for way in ways], findings
 
 
 def without_jobs(request: Request, graph: Graph, facts: Facts, site: Site) -> Plan:
@@ -84,8 +93,8 @@ def _has_passed_on_gpus(node: FromSource, choices: list[set[int]]) -> bool:
 
 def _place(
     request: Request, graph: Graph, check_on_gpu: bool, facts: Facts, site: Site
-) -> tuple[list[list[Stage]], list[Finding]]:
-    """Return the stages of each way to run the graph. The first is the site's own choice."""
+) -> tuple[list[_Way], list[Finding]]:
+    """Return the jobs of each way to run the graph. The first is the site's own choice."""
     compiling, archs = graph.to_compile, graph.archs
     size = sizing.size_of(compiling)
     work = stages.Work(
@@ -98,6 +107,7 @@ def _place(
         requested_time=request.time,
         largest_compile=size.largest_compile,
         estimate=estimate_all(compiling),
+        most_nodes=most_nodes(site, request),
     )
     cluster, offered = facts.cluster, targets.offered_gpus(site, request, facts.cluster)
     known = queues.queues_with(site, request.partition, cluster)
@@ -123,7 +133,7 @@ def _place(
         for name, exclusion in excluded.items():
             if known[name].has_gpus or not check_on_gpu:
                 raise exclusion
-        return [[]], [_no_gpu(request, site, offered, archs)]
+        return [_Way()], [_no_gpu(request, site, offered, archs)]
     placement, findings = request.placement or site.placement, []
     if placement in ("split", "array") and compiling and not places.cpu:
         found = f"placement '{placement}' needs a CPU queue and an account for it; one job does everything"
@@ -131,12 +141,13 @@ def _place(
     if request.time and site.scheduler == "local":
         findings.append(warning("time-limit", "--time is Slurm's limit, so a build on this machine has none"))
     ways = [stages.plan_stages(site, placement, work, places)]
+    # Code for the CPU that compiles it must not move to other nodes by itself.
+    is_native = any("-march=native" in node.project.source.build_file("setup.py") for node in compiling)
     if needs_job and site.scheduler != "local":
         choice = Choice(site, placement, work, places)
-        # Code for the CPU that compiles it must not move to other nodes by itself.
-        is_native = any("-march=native" in node.project.source.build_file("setup.py") for node in compiling)
         ways += choice.in_smaller_jobs() if pinned or is_native else choice.anywhere(usable, offered, archs)
-    return ways, findings
+    spreading = Spreading(site, request, compiling, work, replace(places, cpu=None) if is_native else places)
+    return [_Way(tuple(jobs), spreading.helpers_for(jobs)) for jobs in ways], findings
 
 
 def _no_gpu(request: Request, site: Site, offered: list[Gpu], archs: list[int]) -> Finding:

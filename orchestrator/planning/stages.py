@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from orchestrator.config.site import Queue, Site
@@ -37,6 +38,7 @@ class Work:
     """From --time. It beats every other limit of the jobs that compile or check."""
     largest_compile: int = 0
     estimate: Estimate | None = None
+    most_nodes: int | None = None
 
 
 def plan_stages(site: Site, placement: str, work: Work, places: QueueChoice) -> list[Stage]:
@@ -74,7 +76,7 @@ def _split(placement: str, work: Work, places: QueueChoice) -> list[Stage]:
     wanted = min(_COMPILES_PER_PART * work.parts, work.most_compiles or math.inf)
     too_small = compiles < wanted and queue.max_submitted is None and placement != "auto"
     stages = []
-    if work.parts > 1 and (placement == "array" or too_small):
+    if 1 < work.parts <= (work.most_nodes or math.inf) and (placement == "array" or too_small):
         stages = [
             _job("compile", ("compile",), name, _sized(queue, work), places, tasks=work.parts),
             _job("collect", ("collect", *on_cpu), name, _sized(queue), places, after=("compile",)),
@@ -143,6 +145,10 @@ def _job(
     account = places.accounts.get("gpu" if queue.has_gpus else "cpu")
     values = {"name": name, "steps": steps, "queue_name": queue_name, "queue": queue, "account": account}
     return Stage.model_validate({**values, **more})
+
+
+def compiling_job(stages: Sequence[Stage]) -> Stage | None:
+    return next((stage for stage in stages if "compile" in stage.steps), None)
 
 
 def highest_charge(stage: Stage) -> float | None:

@@ -119,6 +119,7 @@ def _with_waits(plan: Plan, waits: dict[str, int | None]) -> Plan:
 
 
 def _end(plan: Plan) -> float:
+    plan = plan.model_copy(update={"helpers": None})  # They may never start.
     on_gpus = [stage for stage in plan.stages if stage.queue and stage.queue.has_gpus]
     holds_gpu = any(compile_seconds(plan, stage) > _LONG_GPU_HOLD for stage in on_gpus)
     return forecast(plan).seconds + (_DELAY_FOR_GPU_HOLD if holds_gpu else 0)
