@@ -67,6 +67,10 @@ def counted_compiles(build: SourceBuild) -> int:
     return max(by_backend, record.compiles if record else 0)
 
 
+def _mean_seconds(record: Measurements) -> float:
+    return sum(each.seconds for each in record.files.values()) / len(record.files)
+
+
 def _from_record(build: SourceBuild, record: Measurements) -> Estimate:
     recipe, compiles = build.project.recipe, counted_compiles(build)
     seconds = [each.seconds for each in record.files.values()]
@@ -76,7 +80,7 @@ def _from_record(build: SourceBuild, record: Measurements) -> Estimate:
     # A recipe's own figure stands, unless it is too low. Raising it is the cure for a job out of memory.
     is_given = recipe.memory_per_compile != type(recipe).model_fields["memory_per_compile"].default
     memory = max(typical, recipe.memory_per_compile if is_given else _LEAST_MEMORY)
-    return Estimate(compiles, compiles * sum(seconds) / len(seconds), max(seconds), memory)
+    return Estimate(compiles, compiles * _mean_seconds(record), max(seconds), memory)
 
 
 def _from_files(build: SourceBuild) -> Estimate:
@@ -87,6 +91,8 @@ def _from_files(build: SourceBuild) -> Estimate:
         further = max(len(archs) - 1, 0)
         if recipe.cpu_time:
             seconds_of_parts.append(recipe.cpu_time / files * (1 + further))
+        elif project.measured:  # With other settings, but better than a guess.
+            seconds_of_parts.append(_mean_seconds(project.measured))
         else:
             seconds = _SECONDS_WITH_TORCH if project.uses_torch else _SECONDS_WITHOUT_TORCH
             seconds_of_parts.append(seconds * (1 + _SHARE_OF_DEVICE_CODE * further))

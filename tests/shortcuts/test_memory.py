@@ -2,13 +2,14 @@
 
 import contextlib
 import os
+import re
 import sys
 import uuid
 
 from orchestrator.payload.launcher import slots
 from orchestrator.payload.steps.governor import Budget, Compile
 from tests.beds import pretend
-from tests.beds.machine import unavailable
+from tests.beds.machine import unavailable, wait_for
 
 LIMIT = 10_000
 
@@ -61,6 +62,7 @@ def test_the_reserve_takes_slots_as_they_come_free_and_leaves_the_first():
 
 
 # The first compile is light. The next two wait for each other, and together take more than the job has.
+# The last, which is one of those again, waits for the test.
 COMPILE = """
 import os, pathlib, sys, time
 folder = pathlib.Path(sys.argv[1])
@@ -86,6 +88,8 @@ elif number < 3:
     wait_until(other.is_symlink)
     taken = b"x" * (350 << 20)
     wait_until(lambda: not os.path.exists(f"/proc/{os.readlink(other)}/exe"))
+else:
+    wait_until(folder.with_name("go").exists)
 """
 
 
@@ -107,7 +111,11 @@ def test_a_build_starts_more_compiles_than_planned_and_takes_one_back(user):
         "three.yaml", "architectures: {compiled: no}\nmemory_per_compile: 700M\nimports: []\n"
     )
 
-    done = user.json("submit", "./three", "--recipe", recipe, "--no-gpu-check")
+    run = user.json("submit", "./three", "--recipe", recipe, "--no-gpu-check", "--detach")
+    wait_for((starts / "3").is_symlink, 240)
+    assert re.search(r"[12]/3 files.*, about \d+ (s|min) left", user.run("status", run["run"]).stdout)
+    user.write("go", "")
+    done = user.json("status", run["run"], "--wait")
 
     assert (done["state"], done["files"]["done"], done["notes"]) == ("installed", 3, [])
     assert sorted(os.listdir(starts)) == ["0", "1", "2", "3"]

@@ -35,6 +35,7 @@ def test_a_first_build_is_sized_by_its_files_and_its_recipe():
 def test_work_is_estimated_by_the_record_or_else_by_the_recipe_or_else_by_the_files():
     assert estimate(build(costs=COSTS, cpu_time="1h")) == Estimate(2, 100, 90, 2745)
     assert estimate(build(cpu_time="1h")) == Estimate(2, HOUR, HOUR / 2, DEFAULT_MEMORY)
+    assert estimate(build(costs=COSTS, conditions="another torch")) == Estimate(2, 100, 50, DEFAULT_MEMORY)
     assert estimate(build(source_files=10)) == Estimate(10, 300, 30, DEFAULT_MEMORY)
 
 

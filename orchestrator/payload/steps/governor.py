@@ -24,7 +24,9 @@ _FULL, _TOO_FULL = 0.8, 0.9
 # A shorter compile, such as one of cmake's tests, tells nothing of the others.
 _TELLING_SECONDS = 1.0
 _REMEMBERED_PEAKS = 16
-_PAUSE_SECONDS, _PAUSE_WHEN_HALF_FULL = 0.2, 0.05
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 0.2
+# MiB a second. It looks again before compiles that all grew this fast would reach the limit.
+_FASTEST_GROWTH = 4000
 
 
 @dataclass
@@ -118,7 +120,14 @@ def _govern(slot_name: str, capacity: Capacity, reserve: slots.Reserve) -> None:
         if min(allowed, capacity.slots) > most_allowed:
             most_allowed = min(allowed, capacity.slots)
             events.report(f"allowed {most_allowed}")
-        time.sleep(_PAUSE_WHEN_HALF_FULL if 2 * used > limit and not stopped else _PAUSE_SECONDS)
+        # Killed processes take a moment to give their memory back.
+        time.sleep(_LONGEST_PAUSE if stopped else _pause(limit - used, max(allowed, len(running))))
+
+
+def _pause(room: float, compiles: int) -> float:
+    if compiles == 1:  # There is none to stop.
+        return _LONGEST_PAUSE
+    return min(max(room / (_FASTEST_GROWTH * compiles), _SHORTEST_PAUSE), _LONGEST_PAUSE)
 
 
 def _stop(slot_name: str, launcher: int, family: list[int]) -> None:
