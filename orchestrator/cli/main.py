@@ -29,6 +29,7 @@ from orchestrator.cli import (
     sync,
     why,
 )
+from orchestrator.cli.exec import execute, with_command_apart
 from orchestrator.cli.list import list_packages
 from orchestrator.cli.output import Output, help_page, warn
 from orchestrator.cli.process_title import hide_secret_arguments
@@ -52,6 +53,7 @@ for _command in (
     report.report,
 ):
     app.command()(_command)
+app.command("exec")(execute)
 app.command("list")(list_packages)
 app.add_typer(site.app, name="site")
 app.add_typer(store.app, name="store")
@@ -95,6 +97,10 @@ def split_host(arguments: list[str]) -> tuple[Optional[str], list[str]]:
     return None, arguments
 
 
+def _options_among(arguments: list[str]) -> list[str]:
+    return arguments[: arguments.index("--")] if "--" in arguments else arguments
+
+
 def _as_failure(error: Exception) -> Optional[HpcbuildError]:
     """None for a bug, which gets its traceback."""
     from orchestrator.payload.base.failure import StepError
@@ -122,7 +128,7 @@ def _report(failure: HpcbuildError, arguments: list[str]) -> None:
     lines = [f"error: {failure.message}", failure.fix, failure.cause and f"See {help_page(failure.cause)}"]
     warn("\n".join(filter(None, lines)))
     document = {"error": failure.message, "fix": failure.fix, "cause": failure.cause}
-    Output("--json" in arguments).document(
+    Output("--json" in _options_among(arguments)).document(
         {**submit.NO_RUN, **document} if arguments[:1] in (["submit"], ["setup"]) else document
     )
 
@@ -149,9 +155,10 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # Cron's locale is ASCII.
     _show_input_warnings_plainly()
+    arguments = with_command_apart(arguments)
     try:
         host, arguments = split_host(arguments)
-        if host and "--help" not in arguments:
+        if host and "--help" not in _options_among(arguments):
             from orchestrator.cli.relay import relay
 
             sys.exit(relay(host, arguments))

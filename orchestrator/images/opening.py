@@ -12,8 +12,8 @@ from orchestrator.cache import Cache
 from orchestrator.config.site import Site, expand_path
 from orchestrator.errors import InputError
 from orchestrator.home import Home, require_usable_in_jobs
-from orchestrator.images import files, record
-from orchestrator.images.runtime import command_prefix, find_launcher
+from orchestrator.images import envs, files, record
+from orchestrator.images.runtime import command_prefix, find_launcher, is_of_the_system
 from orchestrator.model.image import Image
 from orchestrator.payload.records import images
 from orchestrator.text import did_you_mean
@@ -25,6 +25,7 @@ def image_for(
     """Return the image of the env at `prefix`: the given one, or else the one that it remembers."""
     name = given or record.remembered(prefix)
     if not name:
+        envs.refuse_if_it_needs_an_image(prefix)
         return None
     if not given and not os.path.exists(name):
         raise InputError(
@@ -32,7 +33,8 @@ def image_for(
             fix="Put it back, or name the image's new place with --image.",
         )
     image = open_image(name, site, home, say)
-    return image.model_copy(update={"folders": (*image.folders, str(prefix))})
+    outside = [folder for folder in envs.outside_folders(prefix) if not is_of_the_system(folder)]
+    return image.model_copy(update={"folders": (*image.folders, str(prefix), *outside)})
 
 
 def open_image(given: str, site: Site, home: Home, say: Callable[[str], None]) -> Image:

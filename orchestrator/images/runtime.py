@@ -34,6 +34,7 @@ _OF_THE_IMAGE = """
     / /bin /sbin /lib /lib64 /etc /opt /var /usr /usr/bin /usr/sbin /usr/lib /usr/lib64 /usr/include /usr/share
     /usr/local /usr/local/bin /usr/local/lib /usr/local/include /usr/local/cuda
 """.split()
+_SYSTEM_TREES = "/bin /sbin /lib /lib64 /usr /etc /opt /proc /sys /dev /run".split()
 _MARK = "\0hpcbuild\0"
 
 
@@ -109,6 +110,11 @@ def command_prefix(
     if cwd:
         words += ["--pwd", str(cwd)]
     return [*words, image.path]
+
+
+def is_of_the_system(path: str) -> bool:
+    """Tell whether a path that both may have is more likely to mean the image's files than the host's."""
+    return is_below(path, _SYSTEM_TREES)
 
 
 def _to_bind(paths: Iterable[str | Path]) -> list[str]:
