@@ -59,8 +59,12 @@ def _document_of(written: "Written") -> dict[str, Any]:
         packages.append({"name": package.name, "version": package.version, "source": kind.removesuffix("s")})
     for each in written.own.conda:
         packages.append({"name": each.name, "version": each.version, "source": "conda"})
+    image = written.own.image
+    for name, version in image.provides.items() if image else ():
+        packages.append({"name": name, "version": version, "source": "image"})
     return {
         "packages": packages,
+        "image": image and image.path,
         "not_reproducible": [gap.model_dump() for gap in written.own.not_reproducible],
         "on_this_machine": [package.name for package in written.packages if package.is_on_this_machine],
         "text": written.text,
@@ -80,10 +84,12 @@ def deliver(output: Output, document: dict[str, Any], file: str, host: Optional[
         return
     files.write_text(Path(file).absolute(), document["text"])
     kinds = [package["source"] for package in document["packages"]]
-    built = sum(kind not in ("wheel", "conda") for kind in kinds)
+    built = sum(kind not in ("wheel", "conda", "image") for kind in kinds)
     parts = [counted(kinds.count("wheel"), "wheel"), f"{built} from source"]
     if "conda" in kinds:
         parts.append(f"{kinds.count('conda')} from conda")
+    if document["image"]:
+        parts.append(f"{kinds.count('image')} from the image {document['image']}")
     output.field("lock", f"{file}: {', '.join(parts)}")
     for gap in document["not_reproducible"]:
         verdict = "is left out" if gap["left_out"] else "is not reproducible"

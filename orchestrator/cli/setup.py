@@ -110,8 +110,10 @@ def _into_new_env(
 
     with showing_progress("choosing the new env's Python and torch"):
         new, findings = plan_new_env(probes, request, wishes, may_download=not dry_run)
-    kind = "a venv" if new.interpreter else "a conda env"
-    output.field("create", f"{new.prefix}: {', '.join([f'{kind} with Python {new.python}', *new.torch])}")
+    kind = f"{'a venv' if new.interpreter else 'a conda env'} with Python {new.python}"
+    if new.image:
+        kind += f" on the image {new.image.path}"
+    output.field("create", f"{new.prefix}: {', '.join([kind, *new.torch])}")
     if others := new.conda_specs[2:]:
         output.field("conda", f"{', '.join(others)} from {', '.join(new.channels)}")
     plans.show_findings(output, findings, with_routine=False)

@@ -104,6 +104,13 @@ class CondaPackage(_Table):
         return self.url.rsplit("/", 2)[0]
 
 
+class LockedImage(_Table):
+    path: Line
+    identity: Line
+    provides: dict[Name, Line] = {}
+    """The versions of the Python packages that the env gets from it."""
+
+
 class Gap(_Table):
     """Something about a package that the lock cannot make again."""
 
@@ -118,5 +125,6 @@ class LockTable(_Table):
     format: Format = 1
     python: Optional[Annotated[str, Field(pattern=r"^3\.\d+\.\d+$")]] = None
     torch: Optional[LockedTorch] = None
+    image: Optional[LockedImage] = None
     conda: tuple[CondaPackage, ...] = ()
     not_reproducible: tuple[Gap, ...] = ()

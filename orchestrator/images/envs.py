@@ -7,7 +7,6 @@ import json
 import os
 import re
 import shlex
-import urllib.parse
 from pathlib import Path
 
 from orchestrator import process
@@ -100,13 +99,8 @@ def _brings_files(bind: str, inside: dict[str, str]) -> bool:
 
 
 def outside_folders(prefix: Path) -> list[str]:
-    """Return the env's editable checkouts, and the folders that its .pth files name."""
+    """Return the folders that the env's .pth files name."""
     folders = []
     for file in prefix.glob("lib/python3*/site-packages/*.pth"):
         folders += [line.rstrip() for line in _text(file).splitlines() if line.startswith("/")]
-    for file in prefix.glob("lib/python3*/site-packages/*.dist-info/direct_url.json"):
-        with contextlib.suppress(ValueError, LookupError, TypeError):
-            origin = json.loads(_text(file))
-            if origin["dir_info"]["editable"]:
-                folders.append(urllib.parse.unquote(urllib.parse.urlsplit(origin["url"]).path))
     return folders

@@ -34,6 +34,10 @@ def metadata_folders(env: EnvFacts) -> dict[str, Path]:
     return folders
 
 
+def is_of_the_image(env: EnvFacts, metadata: Path) -> bool:
+    return env.image is not None and not metadata.is_relative_to(env.prefix)
+
+
 def hashes_in(record: str) -> dict[str, str]:
     """Return the hashes in a RECORD, for the files that are the same whichever installer unpacks the wheel."""
     hashes = {}

@@ -142,6 +142,8 @@ class _Replay:
         if canonicalize_version(self._env.packages[locked.name]) != canonicalize_version(locked.version):
             return False
         metadata = self._metadata[locked.name]
+        if contents.is_of_the_image(self._env, metadata):
+            return True
         if installed.installer(metadata) == "conda":  # conda's files are not hpcbuild's to replace.
             return True
         record = typed_json.read_if_sound(metadata / INSTALL_RECORD, InstallRecord)

@@ -14,12 +14,13 @@ from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.locks.contents import conda_packages
 from orchestrator.locks.writing import torch_of
 from orchestrator.model.facts import EnvFacts
-from orchestrator.model.findings import Finding, error, warning
+from orchestrator.model.findings import Finding, error, has_error, warning
 from orchestrator.payload.records.pins import Pin, file_name_in
 from orchestrator.planning.compatibility import release, short
 from orchestrator.projects.listing import Listing
 from orchestrator.projects.pylock import LockFile
 from orchestrator.secrecy import note_variables_in
+from orchestrator.text import first_few
 
 File = Union[pylock.PackageWheel, pylock.PackageSdist, pylock.PackageArchive]
 _CREATE = "`hpcbuild setup --create ENV` makes an env with the lock's Python, conda packages and torch."
@@ -124,7 +125,9 @@ def about_env(listing: Listing, selected: list[Selected], env: EnvFacts) -> list
     """Return what the env lacks and a replay cannot give it."""
     assert listing.lock
     lock, wanted = listing.lock, {line.name for line in listing.requirements}
-    findings = _about_torch(lock, selected, env) + _about_conda(lock, env, wanted)
+    findings = _about_image(lock, env, wanted)
+    if not has_error(findings):
+        findings += _about_torch(lock, selected, env) + _about_conda(lock, env, wanted)
     for gap in lock.own.not_reproducible:
         found = f"{lock.label}: {gap.package} {gap.version}: {gap.reason}"
         is_lacking = gap.left_out and env.packages.get(gap.package) != gap.version
@@ -134,6 +137,23 @@ def about_env(listing: Listing, selected: list[Selected], env: EnvFacts) -> list
         else:
             findings.append(warning("not-reproducible", found))
     return findings
+
+
+def _about_image(lock: LockFile, env: EnvFacts, wanted: Collection[str]) -> list[Finding]:
+    """Another image serves if it has the same packages. Two pulls of one tag never give the same file."""
+    locked = lock.own.image
+    if locked is None or (env.image and env.image.identity == locked.identity):
+        return []
+    found = f"{lock.label} was written on the image {locked.path}, and the env "
+    found += f"is on another, {env.image.path}" if env.image else "is on none"
+    lacking = []
+    for name, version in locked.provides.items():
+        if name in wanted and name not in _INSTALLERS and env.packages.get(name, "") != version:
+            lacking.append(f"{name} {version}")
+    if not lacking:
+        return [warning("lock-mismatch", found, fix="It has the same Python packages.")]
+    fix = "Make an env on that image with `hpcbuild setup --create ENV --image FILE`, or go without one: --skip NAME"
+    return [error("lock-mismatch", f"{found}, without {first_few(lacking, 5)}", "", fix)]
 
 
 def _about_torch(lock: LockFile, selected: list[Selected], env: EnvFacts) -> list[Finding]:

@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 from pydantic import TypeAdapter
 
 from orchestrator.cache import Cache
-from orchestrator.config.lock import Gap, LockedBuild, LockedTorch, LockTable, PackageTable
+from orchestrator.config.lock import Gap, LockedBuild, LockedImage, LockedTorch, LockTable, PackageTable
 from orchestrator.config.request import Request
 from orchestrator.config.site import Network
 from orchestrator.home import Home
@@ -68,8 +68,11 @@ def write_lock(
     """Return the env's lock. A package's folder is given relative to the lock's `folder`, if it lies in there."""
     conda, metadata = contents.conda_packages(env), contents.metadata_folders(env)
     of_conda = {name: version for package in conda for name, version in package.provides.items()}
-    names = []
+    names, of_image = [], {}
     for name, place in sorted(metadata.items()):
+        if contents.is_of_the_image(env, place):
+            of_image[name] = env.packages.get(name, "")
+            continue
         # conda's record stays when pip replaces one of its packages.
         is_replaced = installed.installer(place) == "hpcbuild" or of_conda.get(name) != env.packages.get(name)
         if name not in of_conda or is_replaced:
@@ -97,7 +100,12 @@ def write_lock(
             gaps.append(
                 Gap(package=each.name, version=each.version, reason="its conda channel is not public")
             )
-    own = LockTable(python=env.version, torch=torch_of(env), conda=tuple(conda), not_reproducible=tuple(gaps))
+    image = None
+    if env.image:
+        image = LockedImage(path=env.image.path, identity=env.image.identity, provides=of_image)
+    own = LockTable(
+        python=env.version, torch=torch_of(env), image=image, conda=tuple(conda), not_reproducible=tuple(gaps)
+    )
     locked, needs = [package for package in packages if package.source], _dependencies(env, names)
     document = {
         "lock-version": "1.0",

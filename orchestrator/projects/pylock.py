@@ -68,6 +68,8 @@ def read_lock(file: Path, listing: Listing) -> None:
     for of_conda in own.conda:
         for name in of_conda.provides:
             listing.add(Listed(label, name))
+    for name in own.image.provides if own.image else ():
+        listing.add(Listed(label, name))
 
 
 def _own_table(kind: type[Table], tools: Mapping[str, Any] | None, place: str) -> Table:

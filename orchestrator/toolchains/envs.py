@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import datetime
+import json
 import os
 import re
 import shutil
@@ -19,8 +20,11 @@ from orchestrator import process
 from orchestrator.config.site import Network
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.home import Home, require_usable_in_jobs
+from orchestrator.images import record, runtime
 from orchestrator.model.facts import EnvFacts
+from orchestrator.model.image import Image
 from orchestrator.payload.base import files, ownership, typed_json
+from orchestrator.payload.base.environment import ANSWER_MARK
 from orchestrator.payload.base.lock import Lock
 from orchestrator.payload.install import installed
 from orchestrator.payload.records.choosing import Dating, PipQuestion
@@ -28,6 +32,13 @@ from orchestrator.probe.env import probe_env
 from orchestrator.toolchains.conda import create_prefix
 from orchestrator.toolchains.pip import run_pip
 from orchestrator.toolchains.wheel_index import WheelIndex
+
+_ASK_THE_PYTHON = 'exec "$(command -v python3 || echo python)" -c "$1"'
+_ABOUT_ITSELF = f"""
+import json, sys, sysconfig, venv
+own = sysconfig.get_path("platlib") if sys.prefix != sys.base_prefix else None
+print({ANSWER_MARK!r} + json.dumps(["3.%d" % sys.version_info[1], sys.executable, own]))
+"""
 
 
 @dataclass(frozen=True)
@@ -46,6 +57,10 @@ class NewEnv:
     """For a lock: installs its very files, in place of pip's choice."""
     day: datetime.date | None = None
     """What torch brings with it is as of this day."""
+    image: Image | None = None
+    """The image that has `interpreter` and the torch."""
+    base_packages: str | None = None
+    """The site-packages of `interpreter`, if that is a venv's. A venv on top would not see them by itself."""
 
 
 def is_conda_name(text: str) -> bool:
@@ -101,6 +116,20 @@ def interpreters() -> dict[str, str]:
     return found
 
 
+def env_on_image(name: str, image: Image) -> NewEnv:
+    """Return a venv of the Python that the image has first on its PATH. A bare name is a folder here."""
+    prefix = free_prefix(f"./{name}" if is_conda_name(name) else name)
+    ask = [*runtime.command_prefix(image), "sh", "-c", _ASK_THE_PYTHON, "sh", _ABOUT_ITSELF]
+    answer = process.run(ask, cwd="/", timeout=600)
+    if not answer.ok or ANSWER_MARK not in answer.stdout:
+        raise InputError(
+            f"the image {image.path} has no Python that can make a venv: {answer.complaint(1)}",
+            fix="Choose an image with Python 3.7 or later on its PATH.",
+        )
+    series, interpreter, base_packages = json.loads(answer.stdout.partition(ANSWER_MARK)[2].partition("\n")[0])
+    return NewEnv(prefix, series, interpreter, image=image, base_packages=base_packages)
+
+
 def create_env(home: Home, network: Network, new: NewEnv, say: Callable[[str], None]) -> ownership.Inventory:
     """Make the env, and return its inventory. What a killed attempt has left is removed first."""
     prefix = new.prefix
@@ -134,17 +163,26 @@ def _unwinding_on_signals() -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
 
 
-def _make_venv(interpreter: str, prefix: Path) -> None:
+def _make_venv(interpreter: str, new: NewEnv) -> None:
     """Make the venv aside, so that it appears together with its inventory."""
+    prefix = new.prefix
     with tempfile.TemporaryDirectory(dir=prefix.parent, prefix=".venv-") as scratch:
         draft = Path(scratch, prefix.name)
-        made = process.run([interpreter, "-m", "venv", "--without-pip", draft])
+        command = [interpreter, "-m", "venv", "--without-pip", str(draft)]
+        if new.image:
+            command = [*runtime.command_prefix(new.image, [scratch]), *command, "--system-site-packages"]
+        made = process.run(command, cwd="/")
         if not made.ok:
             raise HpcbuildError(f"cannot make {prefix}: {made.complaint(1)}", fix="Choose another path.")
         detour = os.fsencode(f"/{draft.parent.name}/")
         for path in ownership.contents(draft):
             if not path.is_symlink():  # The activation scripts name the env's folder.
                 path.write_bytes(path.read_bytes().replace(detour, b"/"))
+        if new.image:
+            record.remember(draft, new.image.path)
+        if new.base_packages:
+            line = f"import site; site.addsitedir({new.base_packages!a})\n"
+            (next(draft.glob("lib/python3*/site-packages")) / "image.pth").write_text(line)
         ownership.claim(draft, ownership.contents(draft))
         files.rename(draft, prefix)
 
@@ -163,10 +201,12 @@ def _make_conda_env(home: Home, network: Network, new: NewEnv) -> None:
 
 def _fill(home: Home, network: Network, new: NewEnv, say: Callable[[str], None]) -> None:
     if new.interpreter:
-        _make_venv(new.interpreter, new.prefix)
+        _make_venv(new.interpreter, new)
     else:
         say(f"fetching Python {new.python} and the conda packages from {', '.join(new.channels)}")
         _make_conda_env(home, network, new)
+    if new.image:
+        return
     env = probe_env(new.prefix / "bin/python")
     if env.torch and new.torch:
         raise HpcbuildError(
