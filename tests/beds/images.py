@@ -40,6 +40,18 @@ def image(kind="full"):
     return made_once("images-1", _make_all) / kind
 
 
+def sif():
+    """Return the light image as a SIF file. On the test machines only root may mount it."""
+
+    def make(folder):
+        folder.mkdir()
+        tools = {**os.environ, "PATH": f"{apptainer().parent}:{os.environ['PATH']}"}
+        build = ("apptainer", "build", "--userns", "--mksquashfs-args", "-comp lz4")
+        sh(*build, folder / "light.sif", image("light"), env=tools)
+
+    return made_once("sif-1", make) / "light.sif"
+
+
 def equip(person):
     """Put Apptainer on the person's PATH, and nothing else of its prefix."""
     folder = person.folder / "apptainer-bin"

@@ -1,0 +1,60 @@
+"""A new env on a site's image, made from a laptop, locked, and made again."""
+
+import json
+import shutil
+
+import pytest
+import yaml
+
+from orchestrator.projects.pyproject import TomlFile
+from tests.beds import images
+from tests.beds.machine import PROJECT
+from tests.beds.researcher import NO_GPU
+from tests.remote.conftest import laptop, start_sshd  # noqa: F401
+from tests.remote.test_relay import start_login  # noqa: F401
+
+ANSWER = "import tinykernel; print(tinykernel.native.answer())"
+
+
+@pytest.mark.long
+def test_an_env_is_made_over_ssh_on_the_sites_image_and_replayed_from_its_lock(researcher, laptop, start_login):  # noqa: F811
+    module = f'prepend_path("PATH", "{images.apptainer().parent}")\nsetenv("APPTAINERENV_CENTRE", "ours")\n'
+    modules = researcher.write("modules/apptainer/1.4.lua", module).parents[1]
+    researcher.variables["MODULEPATH"] = f"{modules}:{researcher.cluster.folder}/modulefiles"
+    drafted = yaml.safe_load(researcher.json("site", "init")["text"])
+    assert drafted["containers"] == {"module": "apptainer/1.4"}
+    containers = {**drafted["containers"], "images": {"torch": str(images.image())}, "default_image": "torch"}
+    researcher.site(json.dumps({"containers": containers}))
+
+    login = start_login()
+    login.add_to_profile(f"module use {modules}")
+    laptop.introduce("login", login)
+    shutil.copytree(PROJECT / "tests/packages/tinykernel", researcher.folder / "kernel")
+    project = researcher.write("paper/requirements.txt", f"{researcher.folder}/kernel\n").parent
+    researcher.cluster.give(researcher.folder)
+    first = researcher.folder / "first"
+
+    def remotely(*words):
+        done = laptop.hpcbuild("--host", "login", *words)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    assert f"on the image {images.image()}" in remotely("setup", project, "--create", first, *NO_GPU)
+    said = remotely("exec", "--env", first, "sh", "-c", f'python -c "{ANSWER}"; echo $CENTRE $0', "--json")
+    assert said == "42\nours --json\n"
+
+    lock = project / "pylock.toml"
+    researcher.run("lock", "--env", first, "-o", lock)
+    locked = TomlFile(lock).values
+    assert [package["name"] for package in locked["packages"]] == ["tinykernel"]
+    image = locked["tool"]["hpcbuild"]["image"]
+    assert (image["path"], image["provides"]["torch"]) == (str(images.image()), "2.14.1")
+
+    researcher.site(json.dumps({"containers": drafted["containers"]}))
+    refused = researcher.run("submit", "-r", lock, *NO_GPU, status=1).stdout
+    assert "the env is on none" in refused and "--create ENV --image FILE" in refused
+    again = researcher.json("setup", project, "--create", "second", *NO_GPU)
+    assert (again["state"], again["jobs"]) == ("installed", [])
+    assert (researcher.folder / "second/.hpcbuild/image.json").read_text().count(image["path"]) == 1
+    other = ("--env", "second", "--image", images.image("rebuilt"), "--dry-run")
+    assert "It has the same Python packages." in researcher.run("submit", "-r", lock, *other, *NO_GPU).stdout
