@@ -26,6 +26,10 @@ _GCC = re.compile(
     r"(?P<version>\d{1,2}(?:\.\d+)*)(?!\d).*",
     re.IGNORECASE,
 )
+_CONTAINERS = [
+    re.compile(rf"{_CATEGORY}{name}(?:/v?(?P<version>\d+(?:\.\d+)*).*)?", re.IGNORECASE)
+    for name in ("apptainer", "singularity(?:-?ce|-?pro)?")
+]
 
 
 def available_modules(home: Home, site: Site, after: tuple[str, ...] = ()) -> list[str]:
@@ -61,6 +65,14 @@ def gcc_module(modules: Iterable[str], cuda: str, torch: str | None = None) -> s
     for gcc, name in _versions(_GCC, modules).items():
         if oldest <= release(gcc)[0] <= newest and not compatibility.has_header_bug(cuda, gcc, torch):
             return name
+    return None
+
+
+def container_module(modules: list[str]) -> str | None:
+    """Return the newest module of Apptainer, or else of Singularity."""
+    for pattern in _CONTAINERS:
+        if matches := list(filter(None, map(pattern.fullmatch, modules))):
+            return max(matches, key=lambda match: release(match["version"] or "0"))[0]
     return None
 
 

@@ -11,11 +11,13 @@ from orchestrator.config.catalog import cluster_name
 from orchestrator.config.site import Site, Stack
 from orchestrator.gpus import find_model
 from orchestrator.home import Home
+from orchestrator.images.runtime import program_on
 from orchestrator.model.facts import Partition
 from orchestrator.planning.compatibility import release
 from orchestrator.planning.queues import NOT_FOR_BUILDS
 from orchestrator.probe.modules import (
     available_modules,
+    container_module,
     hidden_cuda_modules,
     stack_leading_to,
     stacks_from_modules,
@@ -28,6 +30,8 @@ def survey(home: Home) -> dict[str, Any]:
         probe_partitions().values(), key=lambda p: (not p.gpus, bool(NOT_FOR_BUILDS.search(p.name)))
     )
     accounts = probe_accounts()
+    site = Site(name="new", scheduler="local")
+    modules = available_modules(home, site)
     host = socket.gethostname().partition(".")[0]
     return {
         "today": date.today().isoformat(),
@@ -36,14 +40,14 @@ def survey(home: Home) -> dict[str, Any]:
         "accounts": accounts,
         "gpu_account": _likeliest(accounts, "gpu|_g$"),
         "cpu_account": _likeliest(accounts, "cpu"),
-        "stacks": _stacks(home),
+        "stacks": _stacks(home, site, modules),
+        "container_program": program_on(None),
+        "container_module": container_module(modules),
         "queues": [_queue(partition) for partition in partitions if not _has_amd_gpus(partition)],
     }
 
 
-def _stacks(home: Home) -> list[Stack]:
-    site = Site(name="new", scheduler="local")
-    modules = available_modules(home, site)
+def _stacks(home: Home, site: Site, modules: list[str]) -> list[Stack]:
     stacks = stacks_from_modules(modules)
     for cuda, module in hidden_cuda_modules(home, site, modules).items():
         if cuda not in stacks and (stack := stack_leading_to(home, site, cuda, module, None)):
