@@ -13,13 +13,15 @@ from orchestrator import process
 from orchestrator.errors import InputError
 from orchestrator.images.runtime import program_on
 from orchestrator.payload.base.environment import ANSWER_MARK
-from orchestrator.payload.records.places import is_below
 
+_SQUASHFS = (".sqfs", ".sqsh", ".squashfs")
 _WHERE_AM_I = f"""
 import json, os, site, sys
+def mount_of(path):
+    return path if os.path.ismount(path) else mount_of(os.path.dirname(path))
 print({ANSWER_MARK!r} + json.dumps({{
     "image": os.environ.get("APPTAINER_CONTAINER") or os.environ.get("SINGULARITY_CONTAINER"),
-    "binds": os.environ.get("APPTAINER_BIND") or os.environ.get("SINGULARITY_BIND") or "",
+    "mounts": {{prefix: mount_of(prefix) for prefix in (sys.prefix, sys.base_prefix)}},
     "python": os.readlink("/proc/self/exe"),
     "venv": site.getsitepackages()[0] if sys.prefix != sys.base_prefix else None,
 }}))
@@ -73,7 +75,7 @@ def _refuse_wrapper(prefix: Path, python: Path) -> None:
     if inside["image"] in (None, os.environ.get("APPTAINER_CONTAINER"), os.environ.get("SINGULARITY_CONTAINER")):
         return
     image = os.path.normpath(inside["image"])
-    binds = [bind for bind in inside["binds"].split(",") if _brings_files(bind, inside)]
+    binds = _binds_of_wrapper(python, inside["mounts"])
     program = os.path.basename(program_on(None) or "apptainer")
     options = [word for bind in binds for word in ("--bind", bind)]
     venv = [inside["python"], "-m", "venv", "--system-site-packages", "--without-pip", "ENV"]
@@ -91,11 +93,12 @@ def _refuse_wrapper(prefix: Path, python: Path) -> None:
     )
 
 
-def _brings_files(bind: str, inside: dict[str, str]) -> bool:
-    """Tell whether the bind puts the wrapped env in place, as Tykky's SquashFS file does."""
-    source, destination, *_ = [*bind.split(":"), ""]
-    wanted = (inside["python"], inside["venv"] or "")
-    return destination not in ("", source) and any(is_below(path, [destination.rstrip("/")]) for path in wanted)
+def _binds_of_wrapper(python: Path, mounts: dict[str, str]) -> list[str]:
+    """Return the binds that put the wrapped env in place. Tykky keeps it in a SquashFS file beside `bin`."""
+    beside = python.resolve().parents[1].iterdir()
+    file = next((str(each) for each in sorted(beside) if each.suffix in _SQUASHFS), "ITS-SQUASHFS-FILE")
+    needed = {mount for prefix, mount in mounts.items() if mount != "/" and not os.path.exists(prefix)}
+    return [f"{file}:{mount}:image-src=/" for mount in sorted(needed)]
 
 
 def outside_folders(prefix: Path) -> list[str]:

@@ -53,12 +53,8 @@ def sif():
 
 
 def equip(person):
-    """Put Apptainer on the person's PATH, and nothing else of its prefix."""
-    folder = person.folder / "apptainer-bin"
-    folder.mkdir()
-    for name in ("apptainer", "squashfuse_ll", "unsquashfs", "mksquashfs"):
-        (folder / name).symlink_to(apptainer().with_name(name))
-    person.variables["PATH"] = f"{folder}:{person.shell('printenv', 'PATH').stdout.strip()}"
+    """Put Apptainer on the person's PATH."""
+    person.variables["PATH"] = f"{person.shell('printenv', 'PATH').stdout.strip()}:{apptainer().parent}"
     if not person.cluster:
         person.variables["APPTAINER_USERNS"] = "1"  # Root would ask for rights that a test machine may lack.
 
