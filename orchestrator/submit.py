@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +20,10 @@ from typing import TYPE_CHECKING, Callable
 
 from orchestrator.bundles.opening import Bundle, open_project_bundle
 from orchestrator.config.request import Request
+from orchestrator.config.site import Site
+from orchestrator.errors import InputError
 from orchestrator.home import Home
+from orchestrator.images.opening import open_image
 from orchestrator.model.facts import Facts
 from orchestrator.model.findings import Finding, has_error
 from orchestrator.model.graph import Graph, Reason, SourceBuild
@@ -46,7 +50,7 @@ from orchestrator.runs.soonest import admit_soonest
 from orchestrator.runs.submitting import launch
 from orchestrator.schedulers.choice import scheduler_named
 from orchestrator.sources.target import with_absolute_paths
-from orchestrator.toolchains.envs import NewEnv, create_env
+from orchestrator.toolchains.envs import NewEnv, create_env, env_on_image
 
 if TYPE_CHECKING:
     from orchestrator.projects.new_env import Wishes
@@ -186,6 +190,8 @@ def plan_new_env(
 
     site, request = probes.site(request.site)[0], with_absolute_paths(request)
     listing = Gathering(request, site.network, may_download, probes.say, Listing()).read()
+    if image := _image_of_new_env(request, site, wishes, listing):
+        return env_on_image(wishes.name, open_image(image, site, probes.home_at(site), probes.say)), []
     offered = targets.offered_gpus(site, request, probes.cluster(site))
     gpus = targets.wanted_gpus(offered, request.archs)
     if listing.lock:
@@ -194,6 +200,24 @@ def plan_new_env(
         return env_for_lock(wishes, probes.home_at(site), site.network, request, listing, gpus)
     day = with_project_date(request, listing, site.network).day
     return choose_env(wishes, listing, Path(str(request.project)), gpus, site.network, day)
+
+
+def _image_of_new_env(request: Request, site: Site, wishes: Wishes, listing: Listing) -> str | None:
+    """Return the given image, or else the lock's, or else the site's."""
+    chooses_stack = wishes.torch or wishes.python
+    image = request.image
+    if not image and listing.lock and listing.lock.own.image:
+        image = listing.lock.own.image.path
+        if not os.path.exists(image):
+            message = f"{listing.lock.label} was written on the image {image}, which is missing here"
+            raise InputError(message, fix="Name a copy of it with --image FILE.")
+    if image and chooses_stack:
+        raise InputError(
+            f"the image {image} decides the torch and the Python", fix="Leave out --torch and --python."
+        )
+    if image or chooses_stack or listing.lock:
+        return image
+    return site.containers.default_image
 
 
 def make_env(probes: Probes, request: Request, new: NewEnv) -> tuple[Request, Callable[[], bool]]:

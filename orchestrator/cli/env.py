@@ -29,6 +29,8 @@ def env(
         if not as_json:
             output.line("false")  # eval ignores this command's exit status, and takes that of its last line.
         raise
+    if world.facts.env.image:
+        warn("these lines are for a shell inside the env's image. `hpcbuild exec COMMAND` runs them there")
     for finding in warnings:
         warn(finding.found)
     if not as_json:

@@ -29,6 +29,7 @@ def execute(
 
     probes = Probes(Home.from_environment(), warn)
     request = request_from({"site": site, "env": env, "image": image, "arch": arch, "stack": stack})
+    probes.use_todays_cluster(probes.site(site)[0])
     with open_world(probes, request, may_download=False) as world:
         words = command_line(probes, world, command)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the command would too.

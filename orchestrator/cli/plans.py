@@ -7,7 +7,7 @@ import re
 import shlex
 import shutil
 
-from orchestrator.cli.output import Output, help_page
+from orchestrator.cli.output import Output, command, help_page
 from orchestrator.config.request import Request
 from orchestrator.model.findings import Finding
 from orchestrator.model.graph import FromSource, Incoming, IndexWheel, Prebuilt, Present, SourceBuild, Stored
@@ -171,7 +171,9 @@ def _show_list(output: Output, label: str, items: list[str]) -> None:
 
 
 def activation(new: NewEnv) -> str:
-    """Return the command that activates a new env."""
+    """Return the command that activates a new env, or that runs something in its image."""
+    if new.image:
+        return f"{command('exec', '--env', str(new.prefix))} COMMAND"
     if new.interpreter:
         return shlex.join(["source", f"{new.prefix}/bin/activate"])
     tool = next(filter(shutil.which, ("conda", "micromamba")), None)

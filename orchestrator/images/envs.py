@@ -72,7 +72,11 @@ def _refuse_wrapper(prefix: Path, python: Path) -> None:
     if ANSWER_MARK not in answer.stdout:
         return
     inside = json.loads(answer.stdout.partition(ANSWER_MARK)[2].partition("\n")[0])
-    if inside["image"] in (None, os.environ.get("APPTAINER_CONTAINER"), os.environ.get("SINGULARITY_CONTAINER")):
+    if inside["image"] in (
+        None,
+        os.environ.get("APPTAINER_CONTAINER"),
+        os.environ.get("SINGULARITY_CONTAINER"),
+    ):
         return
     image = os.path.normpath(inside["image"])
     binds = _binds_of_wrapper(python, inside["mounts"])

@@ -25,7 +25,6 @@ def image_for(
     """Return the image of the env at `prefix`: the given one, or else the one that it remembers."""
     name = given or record.remembered(prefix)
     if not name:
-        envs.refuse_if_it_needs_an_image(prefix)
         return None
     if not given and not os.path.exists(name):
         raise InputError(

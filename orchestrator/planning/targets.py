@@ -94,10 +94,17 @@ def torch_command(env: EnvFacts, gpus: list[Gpu]) -> str:
     )
 
 
+def _sees_system_packages(env: EnvFacts) -> bool:
+    outside = [folder for folder in env.path if not folder.startswith(f"{env.prefix}/")]
+    return any(folder.endswith(("/site-packages", "/dist-packages")) for folder in outside)
+
+
 def no_cuda_torch(env: EnvFacts, gpus: list[Gpu]) -> Finding:
     needed, fix = "a CUDA build of torch", torch_command(env, gpus)
     if env.torch:
         return error("torch-cpu-only", f"torch {env.torch.version} has no CUDA", needed, fix)
+    if not env.image and _sees_system_packages(env):
+        fix = f"If the venv was made in a container image, name that with --image FILE. If not: {fix}"
     return error("torch-missing", f"{env.name} has no torch", needed, fix)
 
 

@@ -15,6 +15,7 @@ from orchestrator.cache import Cache
 from orchestrator.env import HOST, PAYLOAD, Env
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.home import active_env
+from orchestrator.images.envs import refuse_if_it_needs_an_image
 from orchestrator.model.facts import EnvFacts, Machine, Torch, TorchGpus
 from orchestrator.payload.base.environment import ANSWER_MARK
 from orchestrator.payload.records.images import record_file
@@ -40,6 +41,7 @@ def find_python(env: str | None, has_image: bool = False) -> Path:
     named = {} if os.sep in env or os.path.lexists(path / "bin/python") else _conda_envs()
     python = named.get(env, path) / "bin/python"
     if not (python.exists() or _leads_into_image(python, has_image)):
+        refuse_if_it_needs_an_image(python.parent.parent)
         fix = (
             did_you_mean(env, named) if named else "Give the folder of a venv or conda env, with bin/python."
         )

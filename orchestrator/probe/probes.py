@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from pathlib import Path
 from typing import Any, Callable
@@ -9,7 +10,9 @@ from typing import Any, Callable
 from orchestrator.cache import Cache
 from orchestrator.config.catalog import NoSiteError, choose_site_and_say_why
 from orchestrator.config.site import Site, Stack, expand_path
+from orchestrator.errors import UnreachableError
 from orchestrator.home import Home
+from orchestrator.images.envs import refuse_if_it_needs_an_image
 from orchestrator.model.facts import Cluster, EnvFacts, StackFacts
 from orchestrator.payload.base import files
 from orchestrator.payload.records.images import record_file
@@ -58,6 +61,7 @@ class Probes:
     def _probe_env(self, python: Path, given: str | None, site_name: str | None) -> EnvFacts:
         prefix = python.parent.parent
         if not (given or os.path.exists(record_file(prefix))):
+            refuse_if_it_needs_an_image(prefix)
             return probe_env(python)
         from orchestrator.images.opening import image_for
         from orchestrator.probe.image import probe_env_on, site_of_an_install
@@ -74,6 +78,14 @@ class Probes:
         if site.origin not in self._clusters:
             self._clusters[site.origin] = scheduler_named(site.scheduler, self.home).describe(site)
         return self._clusters[site.origin]
+
+    def use_todays_cluster(self, site: Site) -> None:
+        """Ask Slurm at most once a day. This is for a command that every task of an array may run."""
+        if site.scheduler != "local":
+            question = f"cluster {files.digest(site.model_dump(mode='json'))}"
+            with contextlib.suppress(UnreachableError):
+                answer = self._for_a_day(site, question, lambda: self.cluster(site).model_dump(mode="json"))
+                self._clusters[site.origin] = Cluster.model_validate(answer)
 
     def stack(self, site: Site, stack: Stack, env: EnvFacts, known: tuple[str, ...]) -> StackFacts:
         key = files.digest([site.module_init, stack.model_dump(), env.prefix, known])

@@ -24,7 +24,7 @@ from orchestrator.resolving.world import World
 from orchestrator.store.keys import variant_of
 from orchestrator.toolchains.jit_cache import borrow_folder
 from orchestrator.toolchains.overlay import overlay_folder, provide_overlay
-from orchestrator.toolchains.provision import provide
+from orchestrator.toolchains.provision import is_provided, provide
 from orchestrator.toolchains.selection import Option
 from orchestrator.toolchains.wheel_index import WheelIndex
 
@@ -42,10 +42,12 @@ def shell_lines(home: Home, world: World) -> tuple[list[str], list[Finding]]:
     gpus, findings = toolchains.gpus([project])
     raise_first_error(findings)
     option, about_toolchain, _ = toolchains.choose(
-        toolchains.needs([project], gpus), lambda _: False, may_download=True
+        toolchains.needs([project], gpus), lambda _: False, may_download=world.may_download
     )
     raise_first_error(about_toolchain)
     assert option
+    if option.to_fetch:
+        raise HpcbuildError(f"`hpcbuild env` must first fetch {option.to_fetch[0].announcement}")
     facts = toolchains.facts([project], option)
     assert facts.tools
     variant = variant_of(request, project, gpus, facts)
@@ -81,6 +83,8 @@ def _provide_toolkit(home: Home, world: World, option: Option, tools: Tools, nee
         *([env.image.identity] if env.image else []),
     ]
     folder = home.tools / f"first-use-{files.digest([env.abi, *identity])[:16]}"
+    if needs_ninja and not world.may_download and not is_provided(folder):
+        return _provide_toolkit(home, world, option, tools, needs_ninja=False)
 
     def fill() -> None:
         done = Env.of(env).run_python([PAYLOAD, "first-use", folder, json.dumps(asdict(tools))], timeout=300)

@@ -126,7 +126,9 @@ def env_on_image(name: str, image: Image) -> NewEnv:
             f"the image {image.path} has no Python that can make a venv: {answer.complaint(1)}",
             fix="Choose an image with Python 3.7 or later on its PATH.",
         )
-    series, interpreter, base_packages = json.loads(answer.stdout.partition(ANSWER_MARK)[2].partition("\n")[0])
+    series, interpreter, base_packages = json.loads(
+        answer.stdout.partition(ANSWER_MARK)[2].partition("\n")[0]
+    )
     return NewEnv(prefix, series, interpreter, image=image, base_packages=base_packages)
 
 

@@ -17,7 +17,9 @@ ANSWER = "import tinykernel; print(tinykernel.native.answer())"
 
 
 @pytest.mark.long
-def test_an_env_is_made_over_ssh_on_the_sites_image_and_replayed_from_its_lock(researcher, laptop, start_login):  # noqa: F811
+def test_an_env_is_made_over_ssh_on_the_sites_image_and_replayed_from_its_lock(
+    researcher, laptop, start_login
+):  # noqa: F811
     module = f'prepend_path("PATH", "{images.apptainer().parent}")\nsetenv("APPTAINERENV_CENTRE", "ours")\n'
     modules = researcher.write("modules/apptainer/1.4.lua", module).parents[1]
     researcher.variables["MODULEPATH"] = f"{modules}:{researcher.cluster.folder}/modulefiles"

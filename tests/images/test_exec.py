@@ -76,7 +76,11 @@ def test_without_an_image_the_command_gets_the_modules_and_the_lines_of_the_pack
     done = researcher.shell(*command, env=at_home, input="typed\n")
     assert done.returncode == 7, done.stderr
     seen = json.loads(done.stdout)
-    assert (seen["words"], seen["prefix"], seen["cwd"]) == (WORDS, str(researcher.env), str(researcher.folder))
+    assert (seen["words"], seen["prefix"], seen["cwd"]) == (
+        WORDS,
+        str(researcher.env),
+        str(researcher.folder),
+    )
     variables = seen["variables"]
     assert (variables["NEEDED"], variables["PYTHONPATH"]) == ("by a package", "/mine")
     assert "cuda/13.0" in variables["LOADEDMODULES"] and "first-use" in variables["CUDA_HOME"]

@@ -128,10 +128,20 @@ def test_a_wrapped_env_is_told_how_to_put_a_venv_on_its_sif_file(user):
     images.equip(user)
     inner = ["python3", "-m", "venv", "--without-pip", "/wrapped/env"]
     user.write("tree/env/lib/python3.12/site-packages/wrapped.py", "NAME = 'of the wrapped env'")
-    sh(images.apptainer(), "exec", "--userns", "-B", f"{user.folder}/tree:/wrapped", images.image("light"), *inner)
+    sh(
+        images.apptainer(),
+        "exec",
+        "--userns",
+        "-B",
+        f"{user.folder}/tree:/wrapped",
+        images.image("light"),
+        *inner,
+    )
     tykky, image = user.folder / "tykky", images.sif()
     bind = f"{tykky}/img.sqfs:/wrapped:image-src=/"
-    wrapper = f'#!/bin/sh\nAPPTAINER_BIND={bind} exec apptainer -s exec {image} /wrapped/env/bin/python "$@"\n'
+    wrapper = (
+        f'#!/bin/sh\nAPPTAINER_BIND={bind} exec apptainer -s exec {image} /wrapped/env/bin/python "$@"\n'
+    )
     user.write("tykky/bin/python", wrapper, 0o755)
     sh(images.apptainer().with_name("mksquashfs"), user.folder / "tree", tykky / "img.sqfs")
 
