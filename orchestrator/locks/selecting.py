@@ -10,13 +10,15 @@ from typing import NamedTuple, Union, cast
 from packaging import markers, pylock, tags
 
 from orchestrator.config.lock import PackageTable
+from orchestrator.env import Env
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.locks.contents import conda_packages
 from orchestrator.locks.writing import torch_of
 from orchestrator.model.facts import EnvFacts
 from orchestrator.model.findings import Finding, error, has_error, warning
 from orchestrator.payload.records.pins import Pin, file_name_in
-from orchestrator.planning.compatibility import release, short
+from orchestrator.planning.compatibility import manylinux_platforms, release, short
+from orchestrator.probe.env import probe_machine
 from orchestrator.projects.listing import Listing
 from orchestrator.projects.pylock import LockFile
 from orchestrator.secrecy import note_variables_in
@@ -50,8 +52,11 @@ class Selected(NamedTuple):
 
 
 def tags_of(env: EnvFacts) -> list[tags.Tag]:
-    """Return the tags that the env's Python accepts. It runs on this machine, like hpcbuild's own."""
+    """Return the tags that the env's Python accepts. Unless it has an image, it runs beside hpcbuild's own."""
     abi = "cp" + env.abi.split("-")[1]
+    if env.image:
+        platforms = [*manylinux_platforms(probe_machine(Env.of(env))), f"linux_{env.cpu}"]
+        return tags_for(env.version, [abi], platforms)
     return tags_for(env.version, [abi], list(tags.platform_tags()))
 
 
