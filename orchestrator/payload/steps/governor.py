@@ -104,7 +104,7 @@ def _govern(slot_name: str, capacity: Capacity, reserve: slots.Reserve) -> None:
         for pid, family in families.items():
             threads = memory.threads_of(slot_name, pid)
             if threads:
-                each = running[pid] = earlier.pop(pid, None) or Compile(now, threads)
+                each = running[pid] = earlier.pop(pid) if pid in earlier else Compile(now, threads)
                 each.memory = sum(processes[member].memory for member in family)
                 each.peak = max(each.peak, each.memory)
         for ended in earlier.values():
