@@ -35,7 +35,8 @@ def forecast(plan: Plan) -> Forecast:
             core_seconds += seconds * stage.queue.cores * (stage.tasks or 1)
             gpu_seconds += seconds * (stage.tasks or 1) if stage.queue.has_gpus else 0
         if plan.helpers and plan.helpers.queue and "compile" in stage.steps:
-            helping = (compile_seconds(plan, stage) + _SECONDS_OF_STEP["compile"]) * (plan.helpers.tasks or 1)
+            each = max(compile_seconds(plan, stage) - _lateness(plan.helpers, stage), 0)
+            helping = each * (plan.helpers.tasks or 1)
             core_seconds += helping * plan.helpers.queue.cores
             gpu_seconds += helping if plan.helpers.queue.has_gpus else 0
     end, waited = max(ends.values(), default=(0, 0))
@@ -47,17 +48,25 @@ def running_seconds(plan: Plan, stage: Stage) -> float:
 
 
 def compile_seconds(plan: Plan, stage: Stage) -> float:
-    """Return how long the stage's compiles take if the compiler cache has none of them, and helpers are on time."""
+    """Return how long the stage's compiles take if the compiler cache has none of them."""
     if "compile" not in stage.steps:
         return 0
     work, tasks = estimate_all(plan.graph.to_compile), stage.tasks or 1
     share = replace(work, compiles=math.ceil(work.compiles / tasks), core_seconds=work.core_seconds / tasks)
     if stage.queue is None:
         return share.seconds_with(_cores_here(plan), _ANY_MEMORY)
-    queues = [stage.queue]
-    if plan.helpers and plan.helpers.queue:
-        queues += [plan.helpers.queue] * (plan.helpers.tasks or 1)
-    return share.seconds_with(sum(each.cores for each in queues), sum(each.memory for each in queues))
+    own, helpers = stage.queue, plan.helpers
+    alone = share.seconds_with(own.cores, own.memory)
+    if helpers is None or helpers.queue is None:
+        return alone
+    count, theirs = helpers.tasks or 1, helpers.queue
+    together = share.seconds_with(own.cores + count * theirs.cores, own.memory + count * theirs.memory)
+    late = _lateness(helpers, stage)
+    return alone if late >= alone else late + together * (1 - late / alone)
+
+
+def _lateness(helpers: Stage, build: Stage) -> int:
+    return max((helpers.expected_wait or 0) - (build.expected_wait or 0), 0)
 
 
 def _cores_here(plan: Plan) -> int:

@@ -25,9 +25,11 @@ def admit(plan: Plan, scheduler: Scheduler) -> tuple[Plan, list[Finding]]:
     if build.queue == helpers.queue:
         return plan.model_copy(update={"helpers": helpers.model_copy(update={"account": build.account})}), []
     # As one task, since the room for more is only known when they are submitted.
-    objection = scheduler.trial(plan.site, helpers.model_copy(update={"tasks": None})).objection
+    objection, wait = scheduler.trial(plan.site, helpers.model_copy(update={"tasks": None}))
     if objection is None or objection.is_temporary:
-        return plan, []
+        if objection:  # The forecast must not count on them.
+            wait = (build.expected_wait or 0) + (build.queue.time or 0)
+        return plan.model_copy(update={"helpers": helpers.model_copy(update={"expected_wait": wait})}), []
     found = f"the build gets no helpers on {helpers.queue_name}. {objection.message}"
     fix = "It runs on one node. --nodes 1 asks for no helpers."
     return plan.model_copy(update={"helpers": None}), [warning(objection.cause, found, fix=fix)]

@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator.model.facts import Cluster
 from orchestrator.planning.forecast import forecast
-from orchestrator.runs import soonest
+from orchestrator.runs import helpers, soonest
 from orchestrator.runs.progress import Progress
 from orchestrator.schedulers.answers import parse_start
 from orchestrator.schedulers.base import Objection, Trial
@@ -87,6 +87,15 @@ def test_the_forecast_adds_up_the_waits_and_charges_only_the_running():
     expected = forecast(plan)
     assert expected.seconds_in_queue == 2 * HOUR < expected.seconds < 2.5 * HOUR
     assert 5 < expected.core_hours < 10 and 0 < expected.gpu_hours < 0.01
+
+
+def test_the_forecast_counts_helpers_only_from_when_they_should_start():
+    plan = all_plans("delta", "single", recipe=BIG, files=400, arch=["86"], nodes=3)[0]
+
+    def seconds(answer):
+        return forecast(helpers.admit(plan, Asked(lambda queue, cores: answer))[0]).seconds
+
+    assert seconds(0) < seconds(300) < seconds(9 * HOUR) == seconds(DRAINED) == seconds(REFUSED)
 
 
 def test_only_a_real_time_is_a_start():
