@@ -64,7 +64,8 @@ def find_launcher(site: Site, home: Home) -> tuple[str, ...]:
 def _set_by_module(site: Site, home: Home) -> dict[str, str]:
     """Return PATH after the site's module, and what else the module sets for Apptainer."""
     module, cache = site.containers.module, Cache(home.cache)
-    key = [module, site.module_init, *map(os.environ.get, ("MODULEPATH", "LOADEDMODULES", "PATH"))]
+    names = ("MODULEPATH", "LOADEDMODULES", "PATH", "APPTAINER_BIND", "SINGULARITY_BIND")
+    key = [module, site.module_init, *map(os.environ.get, names)]
     if known := cache.get("stacks", key, max_age=86400):
         return dict(known)
     stack = Stack(name="containers", modules=(f"load {module}",))

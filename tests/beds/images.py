@@ -37,7 +37,7 @@ def image(kind="full"):
     ngc       its torch is the pre-release NGC_TORCH, and its PIP_CONSTRAINT pins torch, numpy and `six==1.16.0`
     light     only a shell, Python, pip and setuptools
     """
-    return made_once("images-1", _make_all) / kind
+    return made_once("images-2", _make_all) / kind
 
 
 def sif():
@@ -45,11 +45,9 @@ def sif():
 
     def make(folder):
         folder.mkdir()
-        tools = {**os.environ, "PATH": f"{apptainer().parent}:{os.environ['PATH']}"}
-        build = ("apptainer", "build", "--userns", "--mksquashfs-args", "-comp lz4")
-        sh(*build, folder / "light.sif", image("light"), env=tools)
+        _build("--mksquashfs-args", "-comp lz4", folder / "light.sif", image("light"))
 
-    return made_once("sif-1", make) / "light.sif"
+    return made_once("sif-2", make) / "light.sif"
 
 
 def equip(person):
@@ -78,7 +76,9 @@ def point(link, to):
 def _make_all(top):
     """They are made together: a new hard link changes a file's ctime, which a running build would notice."""
     light, no_nvcc, full = top / "light", top / "no-nvcc", top / "full"
-    _add_debian(light, _BASE)
+    _add_debian(top / "base", _BASE)
+    _build("--sandbox", light, top / "base")  # This adds the start-up scripts that every real image has.
+    shutil.rmtree(top / "base")
     _add_python(light)
     _linked_copy(light, no_nvcc)
     _add_debian(no_nvcc, _BUILD_TOOLS)
@@ -87,6 +87,11 @@ def _make_all(top):
     _add_nvcc(full)
     _write(_linked_copy(full, top / "rebuilt") / "etc/rebuilt", "")
     _make_like_ngc(_linked_copy(full, top / "ngc"))
+
+
+def _build(*words):
+    tools = {**os.environ, "PATH": f"{apptainer().parent}:{os.environ['PATH']}"}
+    sh("apptainer", "build", "--userns", *words, env=tools)
 
 
 def _linked_copy(source, target):

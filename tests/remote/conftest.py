@@ -1,8 +1,12 @@
 import contextlib
 import itertools
+import sys
 
 import pytest
 
+from orchestrator.payload.base import files
+from orchestrator.remote import release
+from tests.beds.machine import SYSTEM_PYTHON, made_once, sh
 from tests.beds.ssh import Laptop, Link, Sshd
 
 
@@ -29,6 +33,27 @@ def start_sshd(cluster, scratch):
         yield lambda **options: servers.enter_context(
             contextlib.closing(Sshd(cluster, scratch / f"sshd{next(numbers)}", **options))
         )
+
+
+@pytest.fixture
+def start_login(researcher, start_sshd):
+    """An sshd where the researcher has their usual hpcbuild home, with its dependencies there already."""
+
+    def install(folder):
+        sh(sys.executable, "-m", "pip", "--python", SYSTEM_PYTHON, "install", "--target", folder, *needed)
+
+    def start(**options):
+        server = start_sshd(**options)
+        server.add_to_profile(f"export HPCBUILD_HOME={researcher.home} VIRTUAL_ENV={researcher.env}")
+        return server
+
+    needed = release.requirements()
+    abi = sh(SYSTEM_PYTHON, "-c", "import sysconfig; print(sysconfig.get_config_var('SOABI'))").strip()
+    name = files.digest(["\n".join(needed), abi])[:20]
+    (researcher.home / "remote/dependencies").mkdir(parents=True)
+    (researcher.home / "remote/dependencies" / name).symlink_to(made_once(f"remote-{name}", install))
+    researcher.cluster.give(researcher.folder)
+    return start
 
 
 @pytest.fixture

@@ -2,42 +2,19 @@
 
 import json
 import os
-import sys
 from pathlib import Path
 
 import pytest
 
 from orchestrator.errors import UnreachableError
-from orchestrator.payload.base import files
-from orchestrator.remote import bundling, release
-from tests.beds.machine import SYSTEM_PYTHON, made_once, sh, wait_for
+from orchestrator.remote import bundling
+from tests.beds.machine import wait_for
 from tests.beds.researcher import CLUSTER_SITE, Repository
 from tests.beds.ssh import NOISE, free_port
 from tests.faults.envs import wheel
 from tests.papers.lookalikes import extension, git, write
 
 LOG = "cc1plus: fatal error: cuda_runtime.h: No such file or directory\n"
-
-
-@pytest.fixture
-def start_login(researcher, start_sshd):
-    """An sshd where the researcher has their usual hpcbuild home, with its dependencies there already."""
-
-    def install(folder):
-        sh(sys.executable, "-m", "pip", "--python", SYSTEM_PYTHON, "install", "--target", folder, *needed)
-
-    def start(**options):
-        server = start_sshd(**options)
-        server.add_to_profile(f"export HPCBUILD_HOME={researcher.home} VIRTUAL_ENV={researcher.env}")
-        return server
-
-    needed = release.requirements()
-    abi = sh(SYSTEM_PYTHON, "-c", "import sysconfig; print(sysconfig.get_config_var('SOABI'))").strip()
-    name = files.digest(["\n".join(needed), abi])[:20]
-    (researcher.home / "remote/dependencies").mkdir(parents=True)
-    (researcher.home / "remote/dependencies" / name).symlink_to(made_once(f"remote-{name}", install))
-    researcher.cluster.give(researcher.folder)
-    return start
 
 
 def over(transport_name):

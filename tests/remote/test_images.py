@@ -10,8 +10,6 @@ from orchestrator.projects.pyproject import TomlFile
 from tests.beds import images
 from tests.beds.machine import PROJECT
 from tests.beds.researcher import NO_GPU
-from tests.remote.conftest import laptop, start_sshd  # noqa: F401
-from tests.remote.test_relay import start_login  # noqa: F401
 
 ANSWER = "import tinykernel; print(tinykernel.native.answer())"
 
@@ -19,7 +17,7 @@ ANSWER = "import tinykernel; print(tinykernel.native.answer())"
 @pytest.mark.long
 def test_an_env_is_made_over_ssh_on_the_sites_image_and_replayed_from_its_lock(
     researcher, laptop, start_login
-):  # noqa: F811
+):
     module = f'prepend_path("PATH", "{images.apptainer().parent}")\nsetenv("APPTAINERENV_CENTRE", "ours")\n'
     modules = researcher.write("modules/apptainer/1.4.lua", module).parents[1]
     researcher.variables["MODULEPATH"] = f"{modules}:{researcher.cluster.folder}/modulefiles"
@@ -53,10 +51,10 @@ def test_an_env_is_made_over_ssh_on_the_sites_image_and_replayed_from_its_lock(
     assert (image["path"], image["provides"]["torch"]) == (str(images.image()), "2.14.1")
 
     researcher.site(json.dumps({"containers": drafted["containers"]}))
-    refused = researcher.run("submit", "-r", lock, *NO_GPU, status=1).stdout
-    assert "the env is on none" in refused and "--create ENV --image FILE" in refused
     again = researcher.json("setup", project, "--create", "second", *NO_GPU)
     assert (again["state"], again["jobs"]) == ("installed", [])
     assert (researcher.folder / "second/.hpcbuild/image.json").read_text().count(image["path"]) == 1
-    other = ("--env", "second", "--image", images.image("rebuilt"), "--dry-run")
-    assert "It has the same Python packages." in researcher.run("submit", "-r", lock, *other, *NO_GPU).stdout
+    replay = ("submit", "-r", lock, "--env", "second", "--dry-run", *NO_GPU, "--image")
+    assert "It has the same Python packages." in researcher.run(*replay, images.image("rebuilt")).stdout
+    refused = researcher.run(*replay, images.image("light"), status=1).stdout
+    assert "the env is on another" in refused and "--create ENV --image FILE" in refused
