@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import IO, Any, Callable, NamedTuple, TypeVar
 
 from orchestrator import payload, process
-from orchestrator.images import resident, runtime
+from orchestrator.images import resident
 from orchestrator.model.facts import EnvFacts
 from orchestrator.model.image import Image
 from orchestrator.payload import resident as inside
@@ -79,7 +79,7 @@ class Env:
         return str(self.call(os.path.realpath, str(path)))
 
     def glob(self, folder: str | Path, pattern: str) -> list[Path]:
-        return self.call(inside.glob, str(folder), pattern)
+        return self.call(inside.matching, str(folder), pattern)
 
     def open(self, file: str | Path) -> IO[bytes]:
         return open(file, "rb")
@@ -126,6 +126,8 @@ class ImageEnv(Env):
 
     @functools.cached_property
     def _start(self) -> list[str]:
+        from orchestrator.images import runtime  # It imports Jinja.
+
         return [*runtime.command_prefix(self.image), self.python]
 
     def variables(self, given: Mapping[str, str] | None = None) -> dict[str, str]:

@@ -31,12 +31,15 @@ def rollback(
     from orchestrator.images.record import remember
     from orchestrator.payload.install import backups, changes
     from orchestrator.probe.env import find_python
-    from orchestrator.probe.probes import Probes
     from orchestrator.store import dependents, envs
 
     home, output = Home.from_environment(), Output(as_json)
     prefix = find_python(env, has_image=bool(image)).parent.parent.resolve()
-    given = Probes(home, warn).env(env, image, site).image if image else None
+    given = None
+    if image:
+        from orchestrator.probe.probes import Probes
+
+        given = Probes(home, warn).env(env, image, site).image
     if package and not backups.readable(prefix, package) and (recipe := recipe_for(home, package)):
         package = recipe.package
     for backup in backups.readable(prefix, package)[-1:]:

@@ -5,6 +5,7 @@ Each question on stdin is a pickled function with its arguments. Each answer on 
 
 from __future__ import annotations
 
+import glob
 import os
 import pickle
 import subprocess
@@ -48,8 +49,9 @@ def run(command: Sequence[str], variables: Mapping[str, str], cwd: str) -> tuple
     return done.returncode, done.stdout, done.stderr
 
 
-def glob(folder: str, pattern: str) -> list[Path]:
-    return sorted(Path(folder).glob(pattern))
+def matching(folder: str, pattern: str) -> list[Path]:
+    """Unlike `Path.glob`, it passes over a folder that is closed to the user."""
+    return sorted(map(Path, glob.glob(os.path.join(glob.escape(folder), pattern))))
 
 
 def read(file: str, start: int = 0, count: int = -1) -> bytes:

@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 
 from orchestrator.errors import HpcbuildError, UnreachableError
 from orchestrator.model.findings import warning
+from orchestrator.payload.install.installed import pip_words
 from orchestrator.planning.requirements import accepts, is_met
 from orchestrator.planning.torch_releases import series_of_followers
 from orchestrator.resolving import dating, env_requirements
@@ -59,7 +60,7 @@ def _warn_left_alone(resolution: Resolution, requirement: Requirement) -> None:
     found = (
         f"the env has {requirement.name} {version}, which hpcbuild leaves alone: no other version suits all"
     )
-    fix = "If the check fails: " + shlex.join([env.python, "-m", "pip", "install", str(requirement)])
+    fix = "If the check fails: " + shlex.join([*pip_words(env.layout), "install", str(requirement)])
     resolution.about_dependencies.append(warning("dependency-conflict", found, str(requirement), fix))
 
 

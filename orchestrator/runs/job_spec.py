@@ -10,6 +10,7 @@ from pathlib import Path
 from orchestrator import __version__
 from orchestrator.config.site import Network, Stack
 from orchestrator.gpus import for_torch
+from orchestrator.images.folders import read_by_build
 from orchestrator.images.runtime import command_prefix
 from orchestrator.model.graph import FromSource, Incoming, IndexWheel, SourceBuild, how_of, saved
 from orchestrator.model.plan import Plan, Stage
@@ -104,7 +105,7 @@ def users_folders(plan: Plan) -> list[str]:
     """Return the user's own folders that the run's builds and checks read."""
     folders = [plan.request.project, plan.request.check_folder]
     for project in plan.graph.projects:
-        folders += [*project.source.extras.values(), project.editable.root if project.editable else None]
+        folders += [*read_by_build(project), project.editable.root if project.editable else None]
         if plan.site.network.clone == "direct" and git.is_local(project.source.origin):
             folders.append(project.source.origin.removeprefix("file://"))
     return [folder for folder in folders if folder]

@@ -110,7 +110,13 @@ def _same_release(world: World, name: str, version: str, metadata: Path) -> Inde
 
 
 def _how_to_put_back(env: EnvFacts, name: str, version: str, metadata: Path) -> str:
-    words = [env.python, "-m", "pip", "install", "--force-reinstall", "--no-deps", f"{name}=={version}"]
+    words = [
+        *installed.pip_words(env.layout),
+        "install",
+        "--force-reinstall",
+        "--no-deps",
+        f"{name}=={version}",
+    ]
     record = installed.install_record(env.layout, name)
     if installed.installer(metadata) == "conda":
         words = ["conda", "install", "--force-reinstall", "--prefix", env.prefix, name]

@@ -9,6 +9,7 @@ from collections.abc import Collection
 from typing import Callable, NamedTuple
 
 from orchestrator.env import Env
+from orchestrator.images.folders import read_by_build
 from orchestrator.model.project import Project
 from orchestrator.payload.records import comparison
 from orchestrator.payload.records.entry import Entry, entries_in
@@ -104,4 +105,4 @@ def changes_since(env: Env, project: Project, built: Key, entry: Entry | None, d
 
 def _seen_by(env: Env, project: Project) -> Env:
     """Return the env as the project's build has it."""
-    return env.seeing(*project.source.extras.values())
+    return env.seeing(*read_by_build(project))

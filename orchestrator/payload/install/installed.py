@@ -12,6 +12,7 @@ from typing import Iterable
 from ..base import files, ownership, typed_json, wheels
 from ..base.environment import canonical
 from ..base.failure import StepError
+from ..records.images import record_file
 from ..records.spec import INSTALL_RECORD, InstallRecord, Layout
 from . import rights
 
@@ -66,9 +67,16 @@ def _command(*words: str) -> str:
     return " ".join(map(shlex.quote, words))
 
 
+def pip_words(layout: Layout) -> list[str]:
+    """Return the words with which the user runs the env's pip."""
+    if os.path.exists(record_file(layout.prefix)):
+        return ["hpcbuild", "exec", "--env", layout.prefix, "pip"]
+    return [layout.python, "-m", "pip"]
+
+
 def why_not_replaceable(layout: Layout, package: str) -> tuple[str, str] | None:
     """Return the reason, and the command that removes the obstacle."""
-    uninstall = _command(layout.python, "-m", "pip", "uninstall", package)
+    uninstall = _command(*pip_words(layout), "uninstall", package)
     for copy in copies(layout, package):
         owner = _conda_owner(layout, copy)
         if owner:
