@@ -89,7 +89,9 @@ def test_a_project_starts_with_the_pre_release_torch_and_the_pins_of_an_ngc_imag
 @pytest.mark.long
 def test_a_build_is_stale_once_its_image_is_replaced(researcher):
     latest, folder = move_in(researcher), kernel_folder(researcher)
-    researcher.site(f"containers: {{binds: ['{fake_driver()}:/.singularity.d/libs']}}")
+    researcher.site(
+        f"containers: {{binds: ['{fake_driver()}/libcuda.so.1:/.singularity.d/libs/libcuda.so.1']}}"
+    )
     first = researcher.json("submit", folder, "--image", latest, "--arch", "86")
     assert (
         first["gpu_checked"]

@@ -41,8 +41,8 @@ def test_files_programs_and_variables_are_the_images(probe, monkeypatch):
     assert env.call(shutil.which, "python3") == "/opt/conda/bin/python3"
     metadata = env.distributions(facts.path)["setuptools"].metadata
     assert not metadata.exists() and any("extra ==" in line for line in env.requirements(metadata))
-    content = (images.image("light") / metadata.relative_to("/") / "METADATA").read_bytes()
-    with env.open(metadata / "METADATA") as stream:
+    content = (images.image("light") / metadata.relative_to("/") / "PKG-INFO").read_bytes()
+    with env.open(metadata / "PKG-INFO") as stream:
         stream.seek(-100, os.SEEK_END)
         assert stream.read() == content[-100:]
 
@@ -80,6 +80,8 @@ def test_a_build_sees_the_folders_that_its_settings_name_unless_the_image_may_ha
         "CFLAGS": f"-I/usr/include -I{tmp_path}/include -I/nowhere",
     }
     project = Project(
-        recipe=Recipe(name="x", env=variables), source=Source(origin="", identity="", revision="")
+        recipe=Recipe(name="x", env=variables),
+        source=Source(origin="", identity="", revision=""),
+        uses_torch=False,
     )
     assert read_by_build(project) == [str(tmp_path / "optix"), str(tmp_path / "include")]
