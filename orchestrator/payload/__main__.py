@@ -1,5 +1,6 @@
 """`python PAYLOAD COMMAND ...`, where PAYLOAD is a folder or a zip file with this package's contents."""
 
+import gc
 import importlib
 import os
 import sys
@@ -24,6 +25,7 @@ def _libraries(place: str, step: str) -> str:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)  # Imports and records make many objects, and keep them.
     place = os.path.dirname(os.path.abspath(__file__))
     # As a package, and off sys.path, these modules can shadow nothing in the user's env.
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != place]
@@ -35,6 +37,7 @@ if __name__ == "__main__":
         "launch": "launcher.main",
         "shortcuts": "launcher.shortcuts.main",
         "lean": "launcher.shortcuts.lean.trimming",
+        "question": "launcher.questions",
         "watch": "watch.main",
         "trial": "steps.trial",
         "first-use": "steps.first_use",
@@ -49,4 +52,5 @@ if __name__ == "__main__":
     if sys.argv[1] not in modules:
         sys.path.insert(0, _libraries(place, sys.argv[1]))
     module = importlib.import_module(f"{package.__name__}.{modules.get(sys.argv[1], 'steps.main')}")
+    gc.freeze()  # Or else Python goes through all that the imports made, several times, as it ends.
     sys.exit(module.main(sys.argv[1:]))

@@ -49,6 +49,21 @@ template <class List> int ssize(const List&, int = 0) { return 0; }
 using namespace std;
 extern "C" int left() { vector<int> list{1, 0}; erase(list, 0); return 10 * midpoint(2, 4) + list[0] + ssize(list); }
 """
+# A C++ file finds this header only on its second try. The package makes way for one name, and not for the other.
+BEHIND_A_MISSING_HEADER = """
+#include <thrust/version.h>
+#include <cmath>
+#include <numeric>
+#include "choice.h"
+#if OWN_MIDPOINT
+template <class A, class B> int midpoint(A, B) { return 7; }
+#endif
+#if __cplusplus < 202002L
+inline float lerp(float a, float b, float t) { return a + t * (b - a); }
+#endif
+using namespace std;
+extern "C" int middle() { return midpoint(2, 4) + lerp(10.f, 30.f, 0.5f); }
+"""
 HOST = """
 #if __has_include(<cuda_runtime_api.h>)
 #error CUDA's headers were added to a file that does not need them
@@ -64,7 +79,7 @@ import ctypes, torch, host, kept, raised, unnamed
 host, kept, raised, unnamed = (ctypes.CDLL(module.__file__) for module in (host, kept, raised, unnamed))
 host.plugins.restype = ctypes.c_char_p
 print(kept.standard(), kept.blended(), raised.standard(), raised.blended(), raised.left())
-print(unnamed.standard(), unnamed.blended())
+print(unnamed.standard(), unnamed.blended(), unnamed.middle())
 print(host.plugins().decode(), host.ten())
 """
 
@@ -77,19 +92,28 @@ def test_the_standard_the_include_path_and_the_languages_are_the_authors(user):
         "kept_kernel.cu": "#include <c10/macros/Macros.h>\n" + LERP,
         "raised.cpp": MODULE.replace("NAME", "raised") + NEEDS_CXX20 + OTHER_NAMES,
         "raised_kernel.cu": NEEDS_CXX20 + LERP,
-        "unnamed.cpp": MODULE.replace("NAME", "unnamed"),
+        "unnamed.cpp": MODULE.replace("NAME", "unnamed") + BEHIND_A_MISSING_HEADER,
         "unnamed_kernel.cu": LERP,
         "host.cpp": MODULE.replace("NAME", "host") + HOST,
         "cuda.cpp": "#include <cuda_runtime_api.h>\n#include <thrust/version.h>\n",
         "table.c": C_FILE,
+        "choice.h": "#define OWN_MIDPOINT 1\n",
     }
     for name, text in files.items():
         user.write(f"authors/{name}", text)
 
     said = fixed_line(submit(user, user.folder / "authors"))
 
-    assert user.python(USE) == "2017 125 2020 125 70\n2020 125\n$ORIGIN/plugins 10"
+    expected = "2017 125 2020 125 70\n2020 125 27\n$ORIGIN/plugins 10"
+    assert user.python(USE) == expected
     assert "raised.cpp gets c++20, and keeps its own erase, midpoint, ssize" in said
+
+    # The compiler cache keeps the guard's answers for another env, until a header that they rest on changes.
+    user.write("authors/choice.h", "#define OWN_MIDPOINT __cplusplus < 202002L\n")
+    user.env = user.new_env("second-env", torch=True)
+    run = user.json("submit", user.folder / "authors", *NO_GPU)
+    assert set(run["ways"]["cached"]) == set(files) - {"setup.py", "choice.h", "unnamed.cpp"}
+    assert user.python(USE) == expected.replace("27", "23")
 
 
 def test_a_ninja_that_the_env_lacks_changes_no_flag_and_no_language(user):

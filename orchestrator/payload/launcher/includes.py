@@ -38,7 +38,7 @@ def included_files(source: str, folders: list[str]) -> Iterator[tuple[str, list[
                 waiting.append(os.path.normpath(found))
 
 
-def _own_files(settings: Settings, command: CompilerCommand) -> Iterator[tuple[str, list[str]]]:
+def own_files(settings: Settings, command: CompilerCommand) -> Iterator[tuple[str, list[str]]]:
     """Like `included_files`, for the command's source and the headers in the work folder."""
     own_folders = []
     for folder in map(os.path.abspath, command.include_dirs):
@@ -52,10 +52,10 @@ def _own_files(settings: Settings, command: CompilerCommand) -> Iterator[tuple[s
 
 def torch_headers(settings: Settings, command: CompilerCommand) -> list[str]:
     """Return the names by which the package's files include torch."""
-    names = [name for _, included in _own_files(settings, command) for name in included]
+    names = [name for _, included in own_files(settings, command) for name in included]
     return [name for name in dict.fromkeys(names) if _TORCH_HEADER.match(name)]
 
 
 def own_text(settings: Settings, command: CompilerCommand) -> str:
     """Return the text of the command's source, and of the package's headers that it may include."""
-    return "\n".join(os.fsdecode(Path(path).read_bytes()) for path, _ in _own_files(settings, command))
+    return "\n".join(os.fsdecode(Path(path).read_bytes()) for path, _ in own_files(settings, command))

@@ -9,6 +9,7 @@ from typing import Iterator, NamedTuple
 
 from ..base.watcher_calls import real_path, status_of
 from ..records.file_states import ABSENT, FOLDER, kind_of
+from ..records.places import is_below
 from ..records.settings import Settings
 from . import flags
 from .command import CompilerCommand
@@ -28,6 +29,7 @@ class Passage(NamedTuple):
 class Preprocessed(NamedTuple):
     text: str
     errors: bytes
+    has_failed: bool
 
     def passages(self) -> Iterator[Passage]:
         pieces = _LINE_MARKER.split(self.text)
@@ -38,7 +40,8 @@ class Preprocessed(NamedTuple):
         """Return those that come from the package's own files."""
         passages = list(self.passages())
         paths = {passage.path for passage in passages}
-        own = {path for path in paths if fixing.name_in_source(settings, path)}
+        in_the_build = [path for path in paths if is_below(real_path(path), [settings.work])]
+        own = {path for path in in_the_build if fixing.name_in_source(settings, path)}
         return [passage for passage in passages if passage.path in own]
 
     def files(self) -> set[str]:
@@ -51,4 +54,4 @@ def preprocess(command: CompilerCommand, source: str) -> Preprocessed:
     """Return the text of `source`. An nvcc command must name one architecture at most."""
     asking = flags.on_source_alone(command, source).without("-P").adding("-E")
     done = subprocess.run(asking.argv, capture_output=True)
-    return Preprocessed(os.fsdecode(done.stdout), done.stderr)
+    return Preprocessed(os.fsdecode(done.stdout), done.stderr, done.returncode != 0)

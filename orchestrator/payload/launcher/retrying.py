@@ -32,12 +32,14 @@ def with_fixes(settings: Settings, command: CompilerCommand, run: Runner) -> Att
     is_own = all(fixing.is_of_the_package(settings, source) for source in sources)
     tried: list[Fix] = []
     afresh = as_written = False
-    given, command = command, standards.guarded_if_left_to_torch(settings, command)
+    given = command
     for _ in range(_MOST_ROUNDS_OF_FIXES):
         if standards.may_raise(settings, command) and standards.is_refused_by_torch(settings, command):
-            command = standards.raised(settings, command, settings.torch_standard)
+            command = standards.raised(command, settings.torch_standard)
         edits_before = len(fixing.edited_files(settings))
-        attempt = run(command, afresh, as_written)
+        # In every round, since a missing header hides the declarations that follow it.
+        guarded = standards.guarded(settings, command, given)
+        attempt = run(guarded, afresh, as_written)
         if attempt.status == 0:
             # If a header was fixed meanwhile, this object must get the new text like the others.
             edited = fixing.edited_files(settings)[edits_before:]
@@ -65,18 +67,17 @@ def with_fixes(settings: Settings, command: CompilerCommand, run: Runner) -> Att
             continue
         newer = failure.standard_fix() if command.is_nvcc and command.source else None
         if newer and newer.nvcc_standard and standards.is_older(command, newer.nvcc_standard):
-            # The guard must cover all that was gained since the package's own standard, so start from that.
-            command, tried = standards.raised(settings, given, newer.nvcc_standard), []
+            command = standards.raised(command, newer.nvcc_standard)
             fixing.note_use(settings, newer, os.path.basename(sources[0]), newer.says)
             continue
         if attempt.shortcuts:
             ways.tell_of_fallback(settings, sources[0], attempt.errors)
             as_written = True
         elif standards.may_raise(settings, command):
-            command = standards.raised(settings, command, settings.torch_standard)
+            command = standards.raised(command, settings.torch_standard)
         else:
             break
-    return run(command, afresh, True) if attempt.status and attempt.shortcuts else attempt
+    return run(guarded, afresh, True) if attempt.status and attempt.shortcuts else attempt
 
 
 def _spare_includes(settings: Settings, is_own: bool) -> dict[str, str]:

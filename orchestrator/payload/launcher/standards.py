@@ -9,10 +9,11 @@ from pathlib import Path
 from ..base import files
 from ..records.places import is_below
 from ..records.settings import Settings
-from . import architectures, includes, newer_names
+from . import architectures, includes, newer_names, questions
 from .command import CompilerCommand
 from .fixes.compiler_errors import errors_in
 from .preprocessing import preprocess
+from .questions import Answer
 
 _YEARS = {"98": -2, "0x": 11, "1y": 14, "1z": 17, "2a": 20, "2b": 23, "2c": 26}
 # nvcc's default, and what torch gave a package that names no standard until it needed C++20 itself.
@@ -38,10 +39,17 @@ def _standard_of(command: CompilerCommand) -> str:
 
 
 def is_refused_by_torch(settings: Settings, command: CompilerCommand) -> bool:
-    """Return whether the file's torch headers fail under the command's standard.
+    """Return whether the file's torch headers fail under the command's standard."""
+    return bool(questions.ask(settings, command, _refusal, includes.torch_headers(settings, command)))
 
-    It stops at the first error, so it takes a small part of the time that a failing compile would.
-    """
+
+def _refusal(settings: Settings, command: CompilerCommand, headers: list[str]) -> Answer:
+    """A no that is wrong costs only time, since a compile that fails gets the newer standard too."""
+    return Answer(_fails_in_torch(settings, command, headers))
+
+
+def _fails_in_torch(settings: Settings, command: CompilerCommand, headers: list[str]) -> bool:
+    """It stops at the first error, so it takes a small part of the time that a failing compile would."""
     stopping = ["-Xcompiler", "-Wfatal-errors"] if command.is_nvcc else ["-Wfatal-errors"]
     seen = preprocess(architectures.with_one_architecture(command).adding(*stopping), str(command.source))
     errors = errors_in(seen.errors)
@@ -50,7 +58,7 @@ def is_refused_by_torch(settings: Settings, command: CompilerCommand) -> bool:
 
     read = seen.files()
     text = ""
-    for name in includes.torch_headers(settings, command):
+    for name in headers:
         # The host's compiler cannot parse the .cuh files.
         if name.endswith(".h") and any(path.endswith(f"/{name}") for path in read):
             text += f"#include <{name}>\n"
@@ -71,13 +79,12 @@ def _is_in_torch(settings: Settings, path: str | None) -> bool:
     return is_below(os.path.realpath(path), [os.path.realpath(settings.torch_folder)])
 
 
-def raised(settings: Settings, command: CompilerCommand, standard: int) -> CompilerCommand:
-    """Return the command with that standard, and with a guard against the names which it adds."""
+def raised(command: CompilerCommand, standard: int) -> CompilerCommand:
+    """Return the command with that standard, in its own dialect."""
     if not command.value("-std"):
         command = command.adding(f"-std={_standard_of(command)}")
     dialect = _standard_of(command).partition("++")[0]
-    newer = command.with_value("-std", f"{dialect}++{standard}")
-    return newer_names.guarded(settings, command, newer)
+    return command.with_value("-std", f"{dialect}++{standard}")
 
 
 def note_left_to_torch(settings: Settings, source: str) -> None:
@@ -85,16 +92,23 @@ def note_left_to_torch(settings: Settings, source: str) -> None:
     _mark(settings, source).touch()
 
 
-def guarded_if_left_to_torch(settings: Settings, command: CompilerCommand) -> CompilerCommand:
-    """Return the command with a guard against newer names, if torch chose a standard that the author did not."""
+def guarded(settings: Settings, command: CompilerCommand, given: CompilerCommand) -> CompilerCommand:
+    """Return the command with a guard against newer names, if its standard is not the author's.
+
+    `given` is the command as the build wrote it.
+    """
+    authors = f"c++{_USUAL_STANDARD}" if _is_left_to_torch(settings, given) else _standard_of(given)
+    if _standard_of(command) == authors:
+        return command
+    return newer_names.guarded(settings, command, authors)
+
+
+def _is_left_to_torch(settings: Settings, command: CompilerCommand) -> bool:
     if not command.source or settings.torch_standard <= _USUAL_STANDARD:
-        return command
-    if (
-        command.value("-std") != f"c++{settings.torch_standard}"
-        or not _mark(settings, command.source).exists()
-    ):
-        return command
-    return newer_names.guarded(settings, command.with_value("-std", f"c++{_USUAL_STANDARD}"), command)
+        return False
+    return (
+        command.value("-std") == f"c++{settings.torch_standard}" and _mark(settings, command.source).exists()
+    )
 
 
 def _mark(settings: Settings, source: str) -> Path:
