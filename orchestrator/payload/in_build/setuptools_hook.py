@@ -21,7 +21,7 @@ from ..launcher.command import CompilerCommand
 from ..records import events
 from ..records.events import Events
 from ..records.settings import Settings
-from . import missing_headers
+from . import debug_info, missing_headers
 
 
 def install(distribution: Any) -> None:
@@ -35,6 +35,8 @@ def install(distribution: Any) -> None:
     def build_extensions(command: Any) -> None:
         events.report(f"planned {sum(len(extension.sources) for extension in command.extensions)}")
         seconds = functools.partial(order.expected_seconds, _settings())
+        if not _settings().plain:
+            debug_info.lower_pythons(command.compiler)
         if hasattr(command, "use_ninja"):
             for extension in command.extensions:
                 _note_unnamed_standards(extension)
