@@ -6,6 +6,7 @@ This is no C++ parser. It knows the ordinary forms, and calls all others `OTHER`
 from __future__ import annotations
 
 import enum
+import functools
 import re
 from typing import NamedTuple, Tuple
 
@@ -88,12 +89,13 @@ class Splitter:
             mark = _PUNCTUATION.search(code, position, end)
             if mark is None:
                 break
-            head, position = code[start : mark.start()], mark.end()
+            # A line marker leaves many blanks, which every pattern would go through.
+            head, position = code[start : mark.start()].lstrip(), mark.end()
             opened = _OPENS_NAMESPACE.fullmatch(head) if mark[0] == "{" else None
             if opened:
                 self._enter(opened["name"] or "", is_inline=bool(opened["inline"]))
             elif mark[0] == "}":
-                if head.strip() or len(self._open) == 1:
+                if head or len(self._open) == 1:
                     raise UntrimmableError
                 self._open.pop()
             elif head.count("(") > head.count(")"):  # As in the default argument `= {}`.
@@ -107,7 +109,7 @@ class Splitter:
 
     def _enter(self, name: str, is_inline: bool) -> None:
         """Enter a namespace. An inline one counts as part of its parent, also where it is opened again."""
-        names = _WORD.findall(_flattened(name))
+        names = _namespace_names(name)
         if is_inline or "inline" in names:
             self._inline_namespaces.update(names[-1:])
         outer = [each for each in names if each not in self._inline_namespaces]
@@ -135,7 +137,7 @@ class Splitter:
                 kind = Kind.OTHER  # It declares a variable too.
             elif kind is Kind.TYPE and re.match(r" ?enum (?!class |struct )", flat):
                 names += _WORD.findall(self._code, body, position)
-        code = self._code[start:position]
+        code = self._code[start:position].lstrip()
         if effects.starts_when_instantiated(flat, code):
             raise UntrimmableError(f"any use of this template of torch's may run code at the start: {flat}")
         if kind not in (Kind.FORWARD, Kind.ASSERTION) and effects.matters_unused(flat, code, has_body):
@@ -144,6 +146,9 @@ class Splitter:
         return position
 
     def _after_block(self, position: int, end: int) -> int:
+        closing = self._code.find("}", position, end)
+        if closing >= 0 and self._code.find("{", position, closing) < 0:  # Most blocks hold no other.
+            return closing + 1
         depth = 1
         for brace in _BRACE.finditer(self._code, position, end):
             depth += 1 if brace[0] == "{" else -1
@@ -152,19 +157,25 @@ class Splitter:
         raise UntrimmableError
 
 
+@functools.lru_cache(maxsize=None)
+def _namespace_names(head: str) -> list[str]:
+    return _WORD.findall(_flattened(head))
+
+
 def _flattened(head: str) -> str:
     """Return a head without its attributes and what it has in brackets, and with single spaces."""
     if "operator" in head:
         head = _OPERATOR.sub("operator ", head)
     count = 1
-    while count:
+    while count and "(" in head:
         head, count = _PARENTHESES.subn("@", head)
     head = head.replace("->", " ").replace(" >= ", " ").replace(" <= ", " ")
     while "<" in head:
         head, count = _ANGLES.subn("$", head)
         if not count:
             break
-    return " ".join(_NOISE.sub(" ", " ".join(head.split())).split())
+    head, count = _NOISE.subn(" ", " ".join(head.split()))
+    return " ".join(head.split()) if count else head
 
 
 def _described(head: str, flat: str, has_body: bool) -> tuple[Kind, list[str]]:

@@ -52,7 +52,7 @@ def matters_unused(flat: str, code: str, has_body: bool) -> bool:
 
 def starts_when_instantiated(flat: str, code: str) -> bool:
     """Return whether a template has a variable whose initializer runs if any code, even unused, instantiates it."""
-    if not _TEMPLATE_WITH_PARAMETERS.match(code) or _is_function(flat):
+    if _is_function(flat) or not _TEMPLATE_WITH_PARAMETERS.match(code):
         return False
     if "<" in flat.partition("=")[0]:  # A comparison among its parameters hides that it is a function.
         return False
@@ -71,6 +71,8 @@ def _has_an_initializer_to_run(flat: str, code: str) -> bool:
     """Return whether a variable, or a class's static member, may be initialized by a call."""
     if not _CLASS.match(flat):
         return not _is_plain(code)
+    if "inline" not in code:
+        return False
     for member in _INLINE_MEMBER.findall(code):
         start = re.split(r"[={]", member)[0]
         is_variable = "(" not in start and "operator" not in start

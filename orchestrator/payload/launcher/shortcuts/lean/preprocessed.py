@@ -6,7 +6,7 @@ import os
 import re
 from typing import Match
 
-_MARKER = re.compile(r'\n# \d+ "((?:\\.|[^"\\\n])*)"')
+_MARKER = re.compile(r'\n# \d+ "([^"\\\n]*(?:\\.[^"\\\n]*)*)"')
 _NOT_CODE = re.compile(
     r"""\n\#[^\n]*
     |"(?<=R")([^\s()\\"]*)\([\s\S]*?\)\1"

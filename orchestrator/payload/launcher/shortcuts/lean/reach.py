@@ -24,8 +24,8 @@ _WORD = re.compile(r"\w+")
 _BLANK_BETWEEN_WORDS = {number: " " for number in range(128) if not _WORD.match(chr(number))}
 # These mean no function of the namespaces around them.
 _MEMBER_OR_STANDARD = re.compile(r"\.(?<!\.\.)\w+|->(?<!-->)\w+|std::(?<!\wstd::)\w+")
-_QUALIFIED = re.compile(r"\b\w+(?:\s*::\s*(?:template\s+)?\w+)+")
-_UNQUALIFIED_CALL = re.compile(r"\b(?<!::)(\w+)\s*[(<]")
+_QUALIFIED = re.compile(r"\b\w+\b(?:\s*::\s*(?:template\s+)?\w+)+")
+_UNQUALIFIED_CALL = re.compile(r"\b(?<!::)(\w+)\b\s*[(<]")
 _NAMESPACE_DIRECTIVE = re.compile(r"\bnamespace\b([\w\s:=]*)")
 _USING_OR_ALIAS = re.compile(r"namespace\s(?:\s*(\w+)\s*=)?([\w\s:]*);")
 # The start of a declaration in a class, up to the name of the member function.
@@ -170,12 +170,14 @@ class Reach:
 
     def _use(self, code: str, without_members: str, entered: set[str], hidden: Iterable[str] = ()) -> None:
         """Keep what the names in `code` can mean within the namespaces `entered`. Those `hidden` are its own."""
-        self._words.update(_words(without_members))
+        named = set(_words(without_members))
+        self._words.update(named)
         free = _MEMBER_OR_STANDARD.sub(" ", without_members)
         self._calls.update(_UNQUALIFIED_CALL.findall(free))
         meanings = self._meanings(set(_words(free)).difference(hidden), entered)
         # What looks like a member may be a type, as in `auto f()->Type`.
-        for each in self._meanings(set(_words(code)).difference(hidden), entered):
+        every_word = named if code is without_members else set(_words(code))
+        for each in self._meanings(every_word.difference(hidden), entered):
             if each.kind is not Kind.FUNCTION:
                 meanings.append(each)
         for path in set(_QUALIFIED.findall(code)):
@@ -204,7 +206,8 @@ class Reach:
 
     def _meanings(self, names: Iterable[str], entered: set[str]) -> list[Declaration]:
         sees = self._visible_from(frozenset(entered)).issuperset
-        return [each for name in names for each in self._by_name.get(name, ()) if sees(each.namespace)]
+        known = self._by_name.keys() & names
+        return [each for name in known for each in self._by_name[name] if sees(each.namespace)]
 
     def _is_found_by_arguments(self, declaration: Declaration) -> bool:
         if declaration.names[0] not in self._calls or declaration.namespace not in self._with_types:
@@ -248,8 +251,7 @@ class Reach:
             return any(
                 word == suffix or (word.endswith(suffix) and word[0].isdigit()) for word in self._words
             )
-        is_in_scope = any(self._visible_from(scope).issuperset(operator.namespace) for scope in self._scopes)
-        if not is_in_scope and operator.namespace not in self._with_types:
+        if operator.namespace not in self._with_types and not self._is_in_scope(operator.namespace):
             return False
         if self._converts_to_anything:
             return True
@@ -260,6 +262,9 @@ class Reach:
             ):
                 return False
         return True
+
+    def _is_in_scope(self, namespace: Namespace) -> bool:
+        return any(self._visible_from(scope).issuperset(namespace) for scope in self._scopes)
 
     def _unreached_classes(self, type_name: list[str], user: Declaration) -> list[Declaration]:
         """Return the classes that a qualified name in the head of `user` can mean, if none of them stays."""

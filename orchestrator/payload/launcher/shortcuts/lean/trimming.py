@@ -88,7 +88,7 @@ def trimmed(text: str, origin_of: Callable[[str], Origin]) -> Trimmed:
     kept = [each for each in splitter.declarations if each.start in reached]
     left_out = [each for each in splitter.declarations if each.start not in reached]
     lean = preprocessed.without(text, [(each.start, each.end) for each in left_out])
-    defined = [each for each in left_out if "{" in code[each.start : each.end]]
+    defined = [each for each in left_out if code.find("{", each.start, each.end) >= 0]
     return Trimmed(lean, _functions(defined) - _functions(kept))
 
 
