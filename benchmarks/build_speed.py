@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from benchmarks.bench import PROJECT, Bench, commit, row, timed, timed_within
+from benchmarks.bench import PROJECT, Bench, adopt_jobs, commit, row, timed, timed_within
 from benchmarks.phases import Phases
 from orchestrator.config.catalog import find_recipe
 from orchestrator.config.request import Request
@@ -74,9 +74,12 @@ def by_hand(bench, name, tuned):
         (tree / file).write_text((tree / file).read_text().replace(old, new))
     python, variables = env / "bin/python", variables_by_hand(bench)
     check = shutil.copyfile(recipe.check, bench.folder / "check.py")
+    install = [python, "-m", "pip", "install", "--no-build-isolation", tree]
+    if not tuned:  # It may run beside another case, whose processes must not be waited for.
+        return timed(*install, env=variables)[0], None
     with Phases(bench.folder) as phases:
-        seconds, _ = timed(python, "-m", "pip", "install", "--no-build-isolation", tree, env=variables)
-        if tuned and GPUS:
+        seconds, _ = timed(*install, env=variables)
+        if GPUS:
             seconds += timed(python, check, env=variables)[0]
     return seconds, phases
 
@@ -122,9 +125,11 @@ def nerfacc(bench):
     with open(tree / "nerfacc/__init__.py", "a") as module:
         module.write("\n# A change to Python only.\n")
     commit(tree)
-    warm, run = bench.submit(*request, first)
+    with Phases(bench.folder) as phases:
+        warm, run = bench.submit(*request, first)
     again = run["files"]["done"] - run["files"]["from_cache"]
-    row("a commit that changes only Python", f"{warm:.1f} s", f"{cold / warm:.1f}x", f"recompiled: {again}")
+    figures = f"{warm:.1f} s", f"{cold / warm:.1f}x", f"recompiled: {again}", str(phases)
+    row("a commit that changes only Python", *figures)
     return cold
 
 
@@ -219,7 +224,7 @@ def main():
         "--skip",
         action="append",
         default=[],
-        choices=["nerfacc", "tuned", "plain", "stand-in", "four-architectures", "causal-conv1d"],
+        choices=["warm-up", "nerfacc", "tuned", "plain", "stand-in", "four-architectures", "causal-conv1d"],
     )
     parser.add_argument(
         "--overlap",
@@ -235,11 +240,13 @@ def main():
     )
     options = parser.parse_args()
     os.chdir(PROJECT)
+    adopt_jobs()
     print(f"{CORES} cores, {GPUS[0].name if GPUS else 'no GPU, so no GPU check'}, sm_{ARCH}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(folder, options.torch_python)
         bench.warm_up()
-        warm_compilers(bench)
+        if "warm-up" not in options.skip:
+            warm_compilers(bench)
         if options.other_torch_python:
             torch_change(bench, options.other_torch_python)
         if "stand-in" not in options.skip:

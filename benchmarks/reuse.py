@@ -3,11 +3,10 @@
 import argparse
 import json
 import shutil
-import statistics
 import sys
 import tempfile
 
-from benchmarks.bench import PROJECT, Bench, commit, row, timed
+from benchmarks.bench import PROJECT, Bench, adopt_jobs, commit, cpu_seconds, row, timed
 from benchmarks.build_speed import ARCH, CHECK, store_hit, unpacked_nerfacc
 from tests.beds import no_ptrace
 from tests.standin import repository as standin
@@ -17,15 +16,17 @@ HPCBUILD = [sys.executable, "-m", "orchestrator"]
 
 def watching(bench, request, pairs):
     """Where ptrace is forbidden, a build is not watched, its inputs are not hashed and its objects not kept."""
-    seconds = {"unwatched": [], "watched": []}
+    seconds, cpu = {"unwatched": [], "watched": []}, {"unwatched": [], "watched": []}
     for number in range(pairs):
         for name, wrapper in (("unwatched", no_ptrace.COMMAND), ("watched", [])):
             bench.start_afresh(f"home-{name}-{number}")
             command = [*wrapper, *HPCBUILD, "submit", *request, bench.new_env(f"{name}-{number}")]
+            before = cpu_seconds()
             seconds[name].append(timed(*command, env=bench.variables, cwd=PROJECT)[0])
-            row(f"nerfacc, cold and {name}", f"{seconds[name][-1]:.1f} s")
-    ratio = statistics.mean(seconds["watched"]) / statistics.mean(seconds["unwatched"])
-    row("watching adds", f"{100 * (ratio - 1):.1f}%")
+            cpu[name].append(cpu_seconds() - before)
+            row(f"nerfacc, cold and {name}", f"{seconds[name][-1]:.1f} s", f"{cpu[name][-1]:.1f} CPU s")
+    wall, busy = (sum(each["watched"]) / sum(each["unwatched"]) - 1 for each in (seconds, cpu))
+    row("watching adds", f"{wall:.1%}", f"{busy:.1%} of CPU time")
 
 
 def file_calls(bench, *command):
@@ -86,6 +87,7 @@ def main():
     )
     parser.add_argument("--pairs", type=int, default=2, help="how often to build nerfacc each way")
     options = parser.parse_args()
+    adopt_jobs()
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(folder, options.torch_python)
         bench.warm_up()
