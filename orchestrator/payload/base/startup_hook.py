@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import zipfile
 from pathlib import Path
@@ -15,9 +16,9 @@ if sys.version_info >= (3, 7):
     import importlib.machinery
     import importlib.util
 
+    gc.set_threshold(100_000)  # Importing torch makes many objects, and keeps them.
     from {package}.{module} import start
 
-    gc.set_threshold(100_000)  # Importing torch makes many objects, and keeps them.
     # This file hides the env's own sitecustomize, so run that too.
     hidden = importlib.machinery.PathFinder.find_spec("sitecustomize", [p for p in sys.path if p != {folder!a}])
     if hidden and hidden.loader:
@@ -38,13 +39,20 @@ def install(folder: Path, payload: Path, module: str, argument: str) -> Path:
     """Fill `folder`, so that `module.start(argument)` is called. Returns the payload's unpacked copy."""
     copy = folder / PACKAGE
     with zipfile.ZipFile(payload) as archive:
-        for name in archive.namelist():
-            if not name.startswith("libraries/"):
-                is_byte_code = name.endswith(".pyc")
-                cache = f"__pycache__/{Path(name).stem}.{sys.implementation.cache_tag}.pyc"
-                target = (copy / name).parent / cache if is_byte_code else copy / name
-                target.parent.mkdir(parents=True, exist_ok=True)
-                target.write_bytes(archive.read(name))
+        places = {name: _place(name) for name in archive.namelist() if not name.startswith("libraries/")}
+        for inner in {os.path.dirname(place) for place in places.values()}:
+            os.makedirs(copy / inner, exist_ok=True)
+        for name, place in places.items():
+            with open(f"{copy}/{place}", "wb") as stream:
+                stream.write(archive.read(name))
     text = _SITECUSTOMIZE.format(package=PACKAGE, module=module, folder=str(folder), argument=argument)
     (folder / "sitecustomize.py").write_text(text)
     return copy
+
+
+def _place(member: str) -> str:
+    """Return where a member of the zip file belongs. In a folder, byte code has a place of its own."""
+    if not member.endswith(".pyc"):
+        return member
+    folder, name = os.path.split(member)
+    return os.path.join(folder, "__pycache__", f"{name[:-4]}.{sys.implementation.cache_tag}.pyc")

@@ -26,7 +26,16 @@ def load(kind: type[T], value: object) -> T:
 
 
 def dump(record: Any) -> dict[str, Any]:
-    return dataclasses.asdict(record)
+    """Return what `dataclasses.asdict` does, which copies each of a record's many strings slowly."""
+    return {each.name: _dumped(getattr(record, each.name)) for each in dataclasses.fields(record)}
+
+
+def _dumped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: each if type(each) is str else _dumped(each) for name, each in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [each if type(each) is str else _dumped(each) for each in value]
+    return dump(value) if dataclasses.is_dataclass(value) else value
 
 
 def read(path: Path, kind: type[T]) -> T | None:

@@ -5,19 +5,20 @@ from __future__ import annotations
 import base64
 import contextlib
 import csv
-import email.parser
 import filecmp
 import re
 import shutil
 import zipfile
 import zlib
-from email.message import Message
 from pathlib import Path
-from typing import Iterator
+from typing import TYPE_CHECKING, Iterator
 
 from . import files
 from .environment import canonical
 from .failure import StepError
+
+if TYPE_CHECKING:
+    from email.message import Message
 
 MAX_UNPACKED_BYTES = 20 << 30
 MAX_MEMBERS = 500_000
@@ -55,6 +56,8 @@ def dist_info_of(archive: zipfile.ZipFile) -> str:
 
 
 def metadata(wheel: Path) -> Message:
+    import email.parser  # It is slow to import, and most of a job's processes do without.
+
     with opened(wheel) as archive:
         dist_info = dist_info_of(archive)
         text = archive.read(f"{dist_info}/METADATA").decode(errors="replace")

@@ -78,10 +78,12 @@ class PythonInputs:
         self._depth_in_self_contained = 0
         self._module_files: set[str] = set()
         self._importing_threads: set[int] = set()
+        self._real_folders: dict[str, str] = {}
 
     def start(self) -> None:
         self._watch_variables()
         self._watch_imports()
+        self._shorten_realpath()
         Downloads(self._settings).watch()
         if hasattr(sys, "addaudithook"):
             sys.addaudithook(self._on_audit)
@@ -220,6 +222,24 @@ class PythonInputs:
         finally:
             watcher_calls.tell_watcher(watcher_calls.LEAVE_IMPORT)
             self._importing_threads.remove(thread)
+            self._real_folders.clear()
+
+    def _shorten_realpath(self) -> None:
+        """Resolve each folder once while torch is imported. It resolves all modules, and each step would stop."""
+        original = os.path.realpath
+
+        @functools.wraps(original)
+        def realpath(filename: Any, **options: Any) -> Any:
+            if options or not isinstance(filename, str) or _thread.get_ident() not in self._importing_threads:
+                return original(filename, **options)
+            folder, name = os.path.split(filename)
+            if not os.path.isabs(folder) or name in ("", ".", "..") or os.path.islink(filename):
+                return original(filename)
+            real_folder = self._real_folders.get(folder) or original(folder)
+            self._real_folders[folder] = real_folder
+            return os.path.join(real_folder, name)
+
+        os.path.realpath = realpath
 
     def _on_module(self, top: str, importer: str) -> None:
         module = sys.modules.get(top)

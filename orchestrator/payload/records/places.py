@@ -12,12 +12,16 @@ IMPORT = "$IMPORT"
 
 
 def is_below(path: str, folders: Iterable[str]) -> bool:
-    return any(path == folder or path.startswith(f"{folder}/") for folder in folders)
+    for folder in folders:  # noqa: SIM110  # A build's paths all pass here, and a generator is slow.
+        if path.startswith(folder) and path[len(folder) : len(folder) + 1] in ("", "/"):
+            return True
+    return False
 
 
 def innermost_folder(path: str, folders: Iterable[str]) -> str | None:
     """Return the innermost of the `folders` that hold `path`."""
-    return max((folder for folder in folders if is_below(path, [folder])), key=len, default=None)
+    holding = [folder for folder in folders if path.startswith(folder) and is_below(path, [folder])]
+    return max(holding, key=len, default=None)
 
 
 def with_parents(paths: Iterable[str]) -> set[str]:

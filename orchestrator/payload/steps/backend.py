@@ -19,6 +19,7 @@ from ..base import startup_hook
 from ..in_build import planned_gpus, protection
 from ..records import devices, events
 from ..records.events import Events
+from ..records.inputs import Key
 from ..records.settings import Settings
 from ..records.spec import Answer, BuildSpec
 from ..watch import summary
@@ -167,8 +168,13 @@ def _with_error(answer: Answer, output: str) -> Answer:
 
 
 def build_or_exit(build: BuildSpec, work: Path, folder: Path) -> None:
+    backend, settings = Backend(build, work), Settings.read(str(work))
+    uses_torch = Key(build.provenance.parts, [], cmake=False).uses_torch
+    hashing = summary.start_hashing_torch(settings) if uses_torch else None
     try:
-        Backend(build, work).build_wheel(folder)
+        backend.build_wheel(folder)
     except BackendError as error:
         sys.exit(f"error: {error}")
-    summary.note_part(Settings.read(str(work)))
+    if hashing:
+        hashing.join()
+    summary.note_part(settings)

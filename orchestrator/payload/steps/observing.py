@@ -65,7 +65,7 @@ def _add_python(
         # The run's other wheels were staged in the work folder, which may be gone by now.
         site = innermost_folder(file, folders) or "".join(file.partition("/staged/lib")[:2])
         if site != file:
-            top = Path(file).relative_to(site).parts[0]
+            top = file[len(site) + 1 :].partition("/")[0]
             places.setdefault(top, file)
             loose_files.append((top, file))
     packages = {environment.canonical(name) for name in seen.distributions}

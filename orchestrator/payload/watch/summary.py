@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import sys
+import threading
 from dataclasses import replace
 
 from ..records import events, lookups, variables
@@ -20,6 +22,20 @@ from .source_use import within
 from .trace import with_checksums
 
 _METADATA = (".dist-info", ".egg-info", ".egg-link", ".pth")
+
+
+def start_hashing_torch(settings: Settings) -> threading.Thread:
+    """Have the checksums of torch's libraries remembered while the compilers run. They are a gigabyte."""
+
+    def remember() -> None:
+        disk = Disk(settings.prefix, settings.cache_folder, settings.work)
+        for library in glob.glob(f"{glob.escape(os.path.realpath(str(settings.torch_folder)))}/lib/*.so"):
+            disk.checksum(library)
+        disk.remember()
+
+    thread = threading.Thread(target=remember, daemon=True)
+    thread.start()
+    return thread
 
 
 def note_part(settings: Settings) -> None:

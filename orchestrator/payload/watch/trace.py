@@ -31,12 +31,13 @@ _NOT_INPUTS = tuple(
     """.split()
 )
 _BYTE_CODE = re.compile(r"(?:/__pycache__)?/([^/.]+)\.cpython-\d+(\.opt-\d)?\.pyc(\.\d+)?$")
+_ODD_STEP = re.compile(r"/\.{0,2}(?:/|\Z)|\A\Z")
 _MOST_LINKS = 40
 
 
 def is_input(path: str) -> bool:
     # Byte code counts as the source that it was made from.
-    if "/__pycache__" in path or _BYTE_CODE.search(path):
+    if "/__pycache__" in path or (".pyc" in path and _BYTE_CODE.search(path)):
         return False
     return not f"{path}/".startswith(_NOT_INPUTS) or path == CPU_FILE or path.startswith("/dev/shm/")
 
@@ -55,6 +56,10 @@ class Trace:
     escapes: set[str] = field(default_factory=set)
     """Why there may be inputs that were not seen."""
 
+    def __post_init__(self) -> None:
+        self._folders_written: dict[str, bool] = {}
+        self._written_then = 0
+
     def _states(self) -> tuple[FileStates, ...]:
         return self.asked, self.asked_by_python, self.asked_while_importing
 
@@ -69,9 +74,14 @@ class Trace:
 
     def has_written(self, path: str) -> bool:
         """Return whether these processes made `path`, or a folder above it."""
-        while path and path not in self.written:
-            path = path.rpartition("/")[0]
-        return bool(path)
+        if len(self.written) != self._written_then:  # It only ever grows.
+            self._folders_written, self._written_then = {}, len(self.written)
+        if not path or path in self.written:
+            return bool(path)
+        folder = path.rpartition("/")[0]
+        if folder not in self._folders_written:
+            self._folders_written[folder] = self.has_written(folder)
+        return self._folders_written[folder]
 
     def write(self, path: str) -> None:
         tables = [states.tables() for states in self._states()]
@@ -110,9 +120,12 @@ class Recorder:
         self._work = f"{work}/"
         self._aliases = aliases
         self._folders: dict[str, str] = {}
+        self._unsettled = (self._work, *aliases)
 
     def read(self, path: str, known_identity: str | None = None) -> None:
-        path = _BYTE_CODE.sub(r"/\1.py", self._settled(path))
+        path = self._settled(path)
+        if ".pyc" in path:
+            path = _BYTE_CODE.sub(r"/\1.py", path)
         if not self._counts(path):
             return
         if known_identity:
@@ -163,6 +176,8 @@ class Recorder:
 
         Other links stay in the path, so that a later comparison follows them to where they lead then.
         """
+        if not path.startswith(self._unsettled) and not _ODD_STEP.search(path):
+            return path
         folder, _, name = path.rpartition("/")
         if folder and folder not in self._folders:
             self._folders[folder] = self._settled(folder, True, depth).rstrip("/")

@@ -24,6 +24,8 @@ from .trace import Recorder, Trace, is_input
 _CHANGE_THE_VIEW = ("mount", "chroot", "pivot_root", "setns")
 _WITHOUT_DIR_FD = ("open", "creat", "stat", "lstat", "access", "chdir", "execve", "readlink", "mkdir")
 _TESTS = frozenset("stat lstat newfstatat statx access faccessat faccessat2 chdir".split())
+# These change nothing, and carry no message.
+_ONLY_ASK = frozenset("stat lstat newfstatat statx getdents getdents64 readlink readlinkat".split())
 # It asks the driver for the node's GPUs, and the launcher puts the plan's in their place.
 _CMAKE_GPU_PROBE = "CMakeDetermineCompilerABI_CUDA.bin"
 _STOP_SIGNALS = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
@@ -42,6 +44,8 @@ class _Program:
     scripts: set[str] = field(default_factory=set)
     tested: set[tuple[str, bool]] = field(default_factory=set)
     """Paths outside the work folder, each with `is_importing`. Python tests the same ones over and over."""
+    is_own: bool = False
+    """Whether it is part of hpcbuild. Then only its messages count, and what it writes and starts."""
 
 
 @dataclass
@@ -211,9 +215,13 @@ class _Tracer:
         if call is None:
             escapes.add(f"{name} is a program for another kind of machine")
             return
+        if thread.program.is_own and call in _ONLY_ASK:
+            return
         arguments = kernel.call_arguments(number, self._machine)
         if call in _WITHOUT_DIR_FD:
             arguments = [kernel.AT_FDCWD, *arguments]
+        if thread.program.is_own and call == "openat" and not arguments[2] & (os.O_CREAT | os.O_TRUNC):
+            return
         if call in _TESTS:
             self._on_test(thread, _path(number, arguments[0], arguments[1]))
             return
@@ -300,7 +308,7 @@ class _Tracer:
     def _on_message(self, thread: _Thread, message: str, path: str) -> None:
         scope, program = thread.scope, thread.program
         if message == watcher_calls.IS_OWN:
-            scope.silent_pythons.pop(id(program), None)
+            program.is_own = scope.silent_pythons.pop(id(program), None) is not None
         elif message == watcher_calls.IS_PYTHON and id(program) in scope.silent_pythons:
             del scope.silent_pythons[id(program)]
             scope.trace.variables.update(["PYTHON*", "_PYTHON*"])
