@@ -38,7 +38,12 @@ def test_every_cause_that_the_code_names_has_a_section():
 
 @pytest.mark.parametrize(
     ("page", "read"),
-    [("sites.md", catalog.find_site), ("recipes.md", catalog.find_recipe), ("rebuilds.md", None)],
+    [
+        ("sites.md", catalog.find_site),
+        ("images.md", catalog.find_site),
+        ("recipes.md", catalog.find_recipe),
+        ("rebuilds.md", None),
+    ],
 )
 def test_the_yaml_examples_are_valid(tmp_path, page, read):
     examples = re.findall(r"```yaml\n(.*?)```", (PROJECT / "docs" / page).read_text(), re.DOTALL)
