@@ -145,6 +145,6 @@ def _into_new_env(
     status = submit.follow(output, probes, run, detach) if run else 0
     if status == 1 and run and run.read().outcome:
         remove_env()
-    else:
+    elif not new.image or detach:  # A finished run on an image has said how to use it.
         output.field("use", plans.activation(new))
     return status

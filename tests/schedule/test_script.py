@@ -116,6 +116,13 @@ def test_the_profile_is_read_but_cannot_move_hpcbuilds_files(home, site, sync_is
     assert "hunter2" not in draft.script + draft.block
 
 
+def test_cron_finds_the_apptainer_of_the_shell_that_added_it(home, site, sync_is, tmp_path, monkeypatch):
+    files.write_text(tmp_path / "module/singularity", "#!/bin/sh\n", 0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/module:{os.environ['PATH']}")
+    sync_is("command -v apptainer || command -v singularity")
+    assert finish(prepare(home, site)) == 0
+
+
 def test_the_log_is_bounded_and_a_failure_outlives_the_next_success(home, site, sync_is):
     sync_is("yes | head -c 3000000; echo last words; exit 3")
     draft = prepare(home, site)

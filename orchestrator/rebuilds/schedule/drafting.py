@@ -16,6 +16,7 @@ from orchestrator.config import catalog
 from orchestrator.config.site import Site
 from orchestrator.errors import HpcbuildError, InputError, UnreachableError
 from orchestrator.home import Home, require_usable_in_jobs
+from orchestrator.images.runtime import program_on
 from orchestrator.rebuilds.schedule import entries, timing
 from orchestrator.rebuilds.schedule.records import Folder, Schedule
 from orchestrator.rebuilds.schedule.tables import CRONTAB, METHODS, SCRONTAB, Table
@@ -74,6 +75,7 @@ def draft(home: Home, site: Site, request: ScheduleRequest) -> Draft:
         folder=folder,
         variables=_variables(home),
         slurm_folder=os.path.dirname(shutil.which("sbatch") or ""),
+        apptainer_folder=os.path.dirname(program_on(None) or ""),
         python=sys.executable,
         arguments=[*([manifest] if manifest else []), *_sync_options(home, request)],
         log_bytes=LOG_BYTES,
