@@ -1,5 +1,6 @@
 """An env, a store and a run that two nodes see through NFS, each with caches of its own."""
 
+import contextlib
 import ctypes
 import errno
 import itertools
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.payload.base.claims import Claim
 from orchestrator.payload.base.lock import Lock
 from orchestrator.payload.install import changes, transaction
 from orchestrator.payload.records import entry
@@ -19,6 +21,7 @@ from tests.beds.machine import sh
 from tests.beds.researcher import NO_GPU, Researcher, contents
 from tests.faults.envs import new_env, put, two_versions, wheel
 from tests.faults.test_kills import Trial, in_child
+from tests.spreading.packages import like_files
 
 
 def test_the_mounts_are_as_hard_as_real_ones(shared, a, b):
@@ -141,3 +144,39 @@ def test_a_run_is_built_on_one_node_and_followed_and_installed_on_the_other(shar
     assert user.edition() == 1
     hpcbuild(a, "rollback")
     assert json.loads(hpcbuild(b, "submit", origin.url, *NO_GPU, "--json"))["cached"]
+
+
+def test_two_nodes_divide_claims_and_each_sees_the_others_outcomes(shared, a, b):
+    claims = [Claim(shared / str(number)) for number in range(40)]
+    for node in (a, b):
+        node.look_for(shared / str(number) for number in range(40))
+
+    def work():
+        taken = []
+        for number, claim in enumerate(claims):
+            with contextlib.ExitStack() as held:
+                claim.outcome = f"by-{os.getpid()}"
+                if claim.take(held):
+                    taken.append(number)
+        return taken, [claim.wait(patience=20) for claim in claims]
+
+    (by_a, seen_by_a), (by_b, seen_by_b) = [finish() for finish in [node.start(work) for node in (a, b)]]
+    assert sorted(by_a + by_b) == list(range(40))
+    assert seen_by_a == seen_by_b and None not in seen_by_a
+
+
+def test_two_nodes_fill_the_compiler_cache_at_once_and_each_finds_the_others_objects(shared, a, b):
+    user = Researcher(shared)
+    origins = {a: like_files(user, "first", 3), b: like_files(user, "second", 4)}
+
+    def build(node, origin, name):
+        words = ("submit", origin.url, *NO_GPU, "--env", user.new_env(name), "--json")
+        return subprocess.Popen(node.command(*user.command(*user.program, *words)), stdout=subprocess.PIPE)
+
+    for job in [build(node, origin, f"env-{origin.folder.name}") for node, origin in origins.items()]:
+        assert json.loads(job.communicate()[0])["state"] == "installed"
+    for node, other in ((a, b), (b, a)):
+        origins[other].commit({"README.md": "Another commit, so that the store does not serve.\n"})
+        job = build(node, origins[other], f"again-{origins[other].folder.name}")
+        files = json.loads(job.communicate()[0])["files"]
+        assert files["from_cache"] == files["done"] > 0

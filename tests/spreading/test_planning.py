@@ -89,10 +89,11 @@ def test_a_bad_number_of_nodes_is_refused(text):
 def test_the_scripts_pass_shellcheck_and_a_helpers_neither_stores_nor_installs(tmp_path):
     home = Home.from_environment()
     for copies in (1, 2):
-        planned = plan(recipe={"cpu_time": 20 * HOUR}, copies=copies)
+        planned = plan(recipe={"cpu_time": 20 * HOUR}, copies=copies, mail="me@example.invalid")
         Scripts(home, planned, home.runs / "id").write(tmp_path / str(copies))
         script = (tmp_path / str(copies) / "help.sbatch").read_text()
         assert not any(f"payload {step}" in script for step in ("stored", "collect", "check", "install"))
+        assert "--mail" not in script
     scripts = tmp_path.glob("[12]/*.sbatch")
     checked = subprocess.run([require("shellcheck"), *scripts], capture_output=True, text=True)
     assert checked.returncode == 0, checked.stdout
