@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Callable, Union
@@ -281,8 +282,7 @@ class Selection:
                 for facts in self._probed:
                     problems += rules.default_problems(facts, self._needs)
             if self._env.image:
-                fix = "Take an image that has what is needed, such as one for development."
-                problems = [problem.model_copy(update={"fix": fix}) for problem in problems]
+                problems = list(map(_without_modules, problems))
             if self._may_fetch:
                 return problems
             hint = " Or let hpcbuild fetch one; the site file or --no-fetch forbids that."
@@ -303,6 +303,13 @@ class Selection:
         gained = set(self._needs.archs) & set(chosen.archs) - set(first.archs)
         found = f"CUDA {compatibility.short(first.version)} cannot build for {listed(gained)}"
         return [error("arch-unsupported-by-toolchain", found, "a toolkit that can", "")] if gained else []
+
+
+def _without_modules(problem: Finding) -> Finding:
+    """No stack or module helps inside an image."""
+    sentences = [each for each in re.split(r"(?<=\.) ", problem.fix) if not re.search("stack|module", each)]
+    advice = "Take an image that has what is needed, such as one for development."
+    return problem.model_copy(update={"fix": " ".join([*filter(None, sentences), advice])})
 
 
 def _shadowing(env: Env, chosen: Option) -> list[Finding]:

@@ -1,12 +1,13 @@
 """Builds for a venv on an image, whose Python, torch and compilers the host does not have."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
 from orchestrator.payload.base import fatbin
 from tests.beds import images
-from tests.beds.machine import PROJECT
+from tests.beds.machine import PROJECT, sh
 from tests.beds.researcher import NO_GPU, contents, driver_stub, fake_driver, site_packages
 from tests.faults.envs import wheel
 from tests.standin import repository as standin
@@ -14,6 +15,13 @@ from tests.standin import repository as standin
 TRAIN = """\
 import layers, six, tinykernel, torch
 print(six.__version__, torch.__version__, tinykernel.native.answer())
+"""
+AFTER_THE_HELPER = """
+import glob, os, time
+while "HPCBUILD_ASKING" not in os.environ and "HPCBUILD_HELPER" not in os.environ:
+    if glob.glob("RUNS/*/help-0.result"):
+        break
+    time.sleep(0.2)
 """
 EDITION = "import tinykernel as t; assert t.native.answer() == 42; print(t.EDITION)"
 
@@ -127,6 +135,17 @@ def test_an_image_without_compilers_is_to_get_fetched_ones(user):
 @pytest.mark.slow
 def test_the_fetched_nvcc_gcc_and_git_build_inside_the_image(user):
     latest = move_in(user, "light")
+    # Any image with torch has it.
+    library = sh("g++", "-print-file-name=libstdc++.so.6").strip()
+    user.site(f"containers: {{binds: ['{Path(library).resolve()}:/usr/lib/libstdc++.so.6']}}")
     user.run("submit", user.repository().url, "--image", latest, *NO_GPU)
     assert {path.name.partition("-")[0] for path in user.home.glob("tools/*")} >= {"cuda", "gcc", "git"}
     assert python_in(user, EDITION) == "1"
+
+
+@pytest.mark.slow
+def test_a_helper_compiles_inside_the_image_for_the_build(researcher):
+    latest, script = move_in(researcher), kernel_folder(researcher) / "setup.py"
+    script.write_text(AFTER_THE_HELPER.replace("RUNS", str(researcher.home / "runs")) + script.read_text())
+    done = researcher.json("submit", script.parent, "--image", latest, "--nodes", "2", *NO_GPU)
+    assert done["files"] == {"done": 2, "total": 2, "from_cache": 2}
