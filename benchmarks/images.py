@@ -36,6 +36,9 @@ def main():
     image = os.path.abspath(options.image or images.image())
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(folder, options.torch_python)
+        # The first builds leave byte code, which an installed hpcbuild and a real image have.
+        bench.variables.pop("PYTHONDONTWRITEBYTECODE", None)
+        bench.variables["PYTHONPYCACHEPREFIX"] = str(bench.folder / "byte-code")
         if not shutil.which("apptainer"):
             bench.variables["PATH"] += f"{os.pathsep}{images.apptainer().parent}"
             bench.variables["APPTAINER_USERNS"] = "1"
