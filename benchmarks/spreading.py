@@ -57,7 +57,7 @@ def main():
     parser.add_argument("--nodes", type=int, default=4)
     parser.add_argument("--cores", type=int, default=4, help="of each node")
     parser.add_argument(
-        "--functions", type=int, default=4000, help="in each file, which sets its compile time"
+        "--functions", type=int, default=2000, help="in each file, which sets its compile time"
     )
     options = parser.parse_args()
 
