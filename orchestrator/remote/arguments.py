@@ -12,7 +12,7 @@ Role = Literal["what", "source", "site", "recipe", "manifest", "log", "patch", "
 
 # Importing the commands to ask them would slow every call, so a test keeps these in step instead.
 VALUE_OPTION = re.compile(
-    "-o|-C|-e|-r|--(set|config-settings|build-option|patch|check|site|env|ref|source|recipe|arch|account|partition|stack|placement|output|python|cpu|glibc"
+    "-o|-C|-e|-r|--(set|config-settings|build-option|patch|check|site|env|image|ref|source|recipe|arch|account|partition|stack|placement|output|python|cpu|glibc"
     "|notify|mail|when|name|method|max-size|nodes|time|editable|requirement|extra|skip|as-of|entry|project|with|create|torch)"
 )
 GROUPS = frozenset({"site", "schedule", "store"})
