@@ -132,7 +132,6 @@ def test_an_image_without_compilers_is_to_get_fetched_ones(user):
     assert "Take an image that has" in user.run(*request, "--no-fetch", status=1).stdout
 
 
-@pytest.mark.slow
 def test_the_fetched_nvcc_gcc_and_git_build_inside_the_image(user):
     latest = move_in(user, "light")
     # Any image with torch has it.
@@ -143,7 +142,6 @@ def test_the_fetched_nvcc_gcc_and_git_build_inside_the_image(user):
     assert python_in(user, EDITION) == "1"
 
 
-@pytest.mark.slow
 def test_a_helper_compiles_inside_the_image_for_the_build(researcher):
     latest, script = move_in(researcher), kernel_folder(researcher) / "setup.py"
     script.write_text(AFTER_THE_HELPER.replace("RUNS", str(researcher.home / "runs")) + script.read_text())

@@ -205,7 +205,7 @@ def test_the_packages_of_one_run_spread_even_if_one_needs_the_other(lab):
     assert lab.python("import other; print(other.native.answer())") == "42"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_stand_in_spreads_its_architectures_and_its_cmake_build(researcher):
     origin = standin.create(researcher.folder / "upstream")
     researcher.env = researcher.new_env("nerf", torch=True)
