@@ -43,7 +43,7 @@ FOREIGN_CALL = 0xFFFF
 """In the place of a call's number: the program is for another machine, whose numbers are not known."""
 AT_FDCWD = -100
 
-_CONT, _GETEVENTMSG, _GETREGSET, _SEIZE, _LISTEN = 7, 0x4201, 0x4204, 0x4206, 0x4208
+_CONT, _GETREGS, _GETEVENTMSG, _GETREGSET, _SEIZE, _LISTEN = 7, 12, 0x4201, 0x4204, 0x4206, 0x4208
 _EXITKILL = 1 << 20
 _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _SECCOMP_MODE_FILTER = 22, 38, 2
 _ALLOW, _TRACE, _ERRNO = 0x7FFF0000, 0x7FF00000, 0x00050000
@@ -131,7 +131,11 @@ _registers_place = (ctypes.c_uint64 * 2)(ctypes.addressof(_registers), ctypes.si
 
 
 def call_arguments(thread: int, machine: KernelAbi) -> list[int]:
-    _checked(_libc.ptrace(_GETREGSET, thread, 1, _registers_place))
+    # AArch64 has only the newer request, and User-Mode Linux, where the NFS tests run, only the older.
+    if machine is MACHINES["x86_64"]:
+        _checked(_libc.ptrace(_GETREGS, thread, None, _registers))
+    else:
+        _checked(_libc.ptrace(_GETREGSET, thread, 1, _registers_place))
     return [_registers[index] for index in machine.argument_registers]
 
 
