@@ -25,7 +25,8 @@ stacks:
     modules: [load gcc/12.2.0 cuda/13.0]
 queues:
   a40: {partition: gpuA40x4, gpus: a40, gpu_request: --gpus-per-node=1, cores: 2, memory: 8G}
-  a100: {partition: gpuA100x4, gpus: a100, gpu_request: --gpus-per-node=1, cores: 2, memory: 8G}
+  # With a driver of its own, no job moves between the two when other tests keep one of them busy.
+  a100: {partition: gpuA100x4, gpus: a100, gpu_request: --gpus-per-node=1, cores: 2, memory: 8G, driver: 580.65}
   cpu: {partition: cpu, cores: 2, memory: 8G}
 """
 

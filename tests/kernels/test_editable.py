@@ -221,7 +221,7 @@ def test_an_ordinary_install_and_an_editable_one_replace_each_other(user):
 
 def test_inside_an_allocation_no_job_is_queued(researcher):
     checkout = researcher.repository()
-    srun = ["srun", "-A", "test-cpu", "-p", "cpu", "-c", "2", "--mem", "4G"]
+    srun = ["srun", "-A", "test-cpu", "-p", "cpu", "-c", "1", "--mem", "8G"]
     done = researcher.shell(
         *srun, *researcher.program, "submit", "-e", checkout.folder, "--no-gpu-check", "--json"
     )

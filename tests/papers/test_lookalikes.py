@@ -44,7 +44,14 @@ def test_gaussian_splatting(forge, researcher):
 
 @pytest.mark.parametrize(
     "paper",
-    ["four_d_gaussians", "neuralangelo", "threestudio", "grounding_dino", "caduceus", "h_net", "pointcept"],
+    [
+        "neuralangelo",
+        "grounding_dino",
+        *(
+            pytest.param(name, marks=pytest.mark.slow)
+            for name in ("four_d_gaussians", "threestudio", "caduceus", "h_net", "pointcept")
+        ),
+    ],
 )
 def test_one_command_and_one_job(forge, researcher, paper):
     clone = forge.clone(getattr(lookalikes, paper)(forge))

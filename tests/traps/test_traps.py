@@ -234,18 +234,21 @@ void check(int* version) { AT_CHECK(ncclGetVersion(version) == ncclSuccess, "AT_
 @pytest.mark.parametrize(
     ("name", "fixed"),
     [
-        ("own-arch-list", "asks for sm_50, sm_61, sm_70, sm_75, and gets sm_86"),
         ("old-gencode", "asks for sm_53, sm_70, sm_80, and gets sm_86"),
-        ("demands-gpu", None),
-        ("asks-capability", None),
-        ("forgot-cfloat", "kernel.cu lacks <cfloat>"),
-        ("type-dispatch", "module.cpp dispatches on .type()"),
-        ("thc-header", "module.cpp uses THC"),
         ("host-thrust", None),
-        ("needs-cudnn", None),
-        ("ninja-off", None),
-        ("undeclared-dep", None),
         ("fixed-cuda-path", "calls /usr/local/cuda-11.8/bin/nvcc"),
+        # Other tests have these too, several to a build.
+        pytest.param(
+            "own-arch-list", "asks for sm_50, sm_61, sm_70, sm_75, and gets sm_86", marks=pytest.mark.slow
+        ),
+        pytest.param("demands-gpu", None, marks=pytest.mark.slow),
+        pytest.param("asks-capability", None, marks=pytest.mark.slow),
+        pytest.param("forgot-cfloat", "kernel.cu lacks <cfloat>", marks=pytest.mark.slow),
+        pytest.param("type-dispatch", "module.cpp dispatches on .type()", marks=pytest.mark.slow),
+        pytest.param("thc-header", "module.cpp uses THC", marks=pytest.mark.slow),
+        pytest.param("needs-cudnn", None, marks=pytest.mark.slow),
+        pytest.param("ninja-off", None, marks=pytest.mark.slow),
+        pytest.param("undeclared-dep", None, marks=pytest.mark.slow),
     ],
 )
 def test_a_trap_installs(torch_user, name, fixed):
