@@ -19,6 +19,10 @@ from orchestrator.text import did_you_mean, printable
 M = TypeVar("M", bound=BaseModel)
 
 _SHOWN = 20
+# Keys that hpcbuild 0.1.0 lacked. A file that it read must not be refused now for a stray key like one of these.
+_NEWER_KEYS = frozenset(
+    "as_of binds containers cpu_time default_image entries images imports module nodes start_check switches".split()
+)
 # Fields that the loader fills in, and no file may set.
 _LOADERS_KEYS = ("origin", "staff_limits")
 _EXPECTED = {
@@ -88,7 +92,7 @@ def _without_known_nulls(
 def _warn_if_stray(model: type[BaseModel], document: Document, path: KeyPath) -> bool:
     """Return whether an unknown key with no value resembles no key of the file, so that it cannot mean a removal."""
     key = str(path[-1])
-    if difflib.get_close_matches(key, _all_keys(model), cutoff=0.75):
+    if difflib.get_close_matches(key, set(_all_keys(model)) - _NEWER_KEYS, cutoff=0.75):
         return False
     message = f"{document.place(path)}: unknown key '{_shortened(printable(key, keep=''))}' has no effect. Remove it."
     warnings.warn(InputWarning(message), stacklevel=1)

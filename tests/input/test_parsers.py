@@ -115,6 +115,7 @@ def test_whatever_sinfo_prints_site_init_writes_a_valid_file(home, write, rows, 
     queues = {queue["name"]: queue for queue in map(survey._queue, partitions.values())}
     facts = dict.fromkeys(["today", "cluster", "host_pattern", "gpu_account", "cpu_account"], "a: #b")
     facts.update(today="2026-01-01", accounts=[noise], stacks=[], cluster="a:#b", queues=queues.values())
+    facts.update(container_program=None, container_module="apptainer/1.4")
     text = render(home, "site.yaml.j2", slurm_time=units.slurm_time, **facts)
     site = catalog.find_site(home, str(write("probed.yaml", text)))
     assert [queue.partition for queue in site.queues.values()] == [
