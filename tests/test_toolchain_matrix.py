@@ -57,14 +57,8 @@ def test_cuda_12_torch_where_the_site_offers_only_cuda_13(researcher, package):
         researcher.load_without_variables("tinycudann_bindings._86_C")
 
 
-@pytest.mark.parametrize(
-    ("package", "era"),
-    [
-        ("stand-in", "A"),
-        pytest.param("stand-in", "C", marks=pytest.mark.slow),
-        pytest.param("torchsort", None, marks=pytest.mark.slow),
-    ],
-)
+@pytest.mark.slow  # test_old_stacks.py builds with CUDA 11.8 too, and test_preflight.py chooses a stack.
+@pytest.mark.parametrize(("package", "era"), [("stand-in", "A"), ("stand-in", "C"), ("torchsort", None)])
 def test_python_39_with_a_cuda_11_torch_and_toolkit(researcher, package, era):
     toolkit, cxx = stacks.cuda11_toolkit()
     researcher.write("modules/cuda/11.8.lua", f'prepend_path("PATH", "{toolkit}/bin")\n')
@@ -76,6 +70,7 @@ def test_python_39_with_a_cuda_11_torch_and_toolkit(researcher, package, era):
     assert_built(package, researcher, "11.8")
 
 
+@pytest.mark.slow  # test_authors_program.py raises the standard too.
 def test_era_b_gets_the_newer_standard_that_torch_needs(user):
     user.env = user.new_env("torch", torch=True)
     user.run(*request_for("stand-in", user, era="B"))
@@ -94,14 +89,26 @@ def test_gcc_is_fetched_even_without_a_conda(user):
     assert user.edition() == 2
 
 
-def test_pycuda_builds_on_the_cluster_and_says_what_jobs_must_load(researcher):
-    done = researcher.json("submit", "pycuda==2026.1", "--no-gpu-check")
-    assert done["run_time"][0].startswith("module load") and "export PATH=" in done["run_time"][1]
-    packages = {path.name.partition("-")[0] for path in site_packages(researcher.env).glob("*.dist-info")}
-    assert {"pycuda", "pytools", "numpy"} <= packages
+def assert_jobs_can_compile(researcher, done):
+    assert done["run_time"][0].startswith("module load")
     kernel = researcher.write("kernel.cu", "#include <stdio.h>\n__global__ void k() {}\n")
     script = "\n".join([*done["run_time"], f"nvcc --preprocess -arch sm_86 {kernel}"])
     assert researcher.shell("bash", "-lec", script).returncode == 0
+
+
+def test_a_package_that_runs_nvcc_later_says_what_jobs_must_load(researcher):
+    recipe = researcher.write("tinykernel.yaml", "compiles_at_run_time: yes\n")
+    done = researcher.json("submit", researcher.repository().url, "--recipe", recipe, "--no-gpu-check")
+    assert_jobs_can_compile(researcher, done)
+
+
+@pytest.mark.slow
+def test_pycuda_builds_on_the_cluster_and_says_what_jobs_must_load(researcher):
+    done = researcher.json("submit", "pycuda==2026.1", "--no-gpu-check")
+    packages = {path.name.partition("-")[0] for path in site_packages(researcher.env).glob("*.dist-info")}
+    assert {"pycuda", "pytools", "numpy"} <= packages
+    assert "export PATH=" in done["run_time"][1]
+    assert_jobs_can_compile(researcher, done)
 
 
 def test_the_architectures_of_upstream_binaries_are_read():

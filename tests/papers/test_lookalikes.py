@@ -45,11 +45,10 @@ def test_gaussian_splatting(forge, researcher):
 @pytest.mark.parametrize(
     "paper",
     [
-        "neuralangelo",
         "grounding_dino",
         *(
             pytest.param(name, marks=pytest.mark.slow)
-            for name in ("four_d_gaussians", "threestudio", "caduceus", "h_net", "pointcept")
+            for name in ("four_d_gaussians", "neuralangelo", "threestudio", "caduceus", "h_net", "pointcept")
         ),
     ],
 )
