@@ -38,7 +38,12 @@ _SWITCH = re.compile(
 )
 _PLACEHOLDER = re.compile(r"[$`{}]|^<|\.\.\.|^-")
 _SSH_OF_PUBLIC_HOST = re.compile(r"(?:ssh://git@|git@|git://)(github\.com|gitlab\.com|bitbucket\.org)[:/]")
-_NAMED_IN_PROSE = re.compile(r"([a-z][\w.-]*\w)(?: ?== ?(\d[\d.]*\d))?", re.IGNORECASE)
+# Like "timm", "timm==0.4.5" or "TensorFlow v1.14".
+_NAMED_IN_PROSE = re.compile(
+    r"(?P<name>[a-z][\w.-]*\w)"
+    rf"(?: ?== ?(?P<pin>\d[\d.]*\d)| v?(?P<series>\d+(?:\.\d+)+)(?![\w~-]|\.\w|{texts.OR_LATER}))?",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -92,7 +97,7 @@ def proposals(project: Path, commands: Sequence[Command], has_install_file: bool
         has_steps = has_steps or (is_step and bool(of_command))
         for proposal in of_command:
             found.append(replace(proposal, is_step=is_step and not proposal.is_in_file))
-    found += _mentions(project)
+    found += sorted(_mentions(project), key=lambda proposal: not proposal.listed.specifier)
     return sorted(found, key=lambda proposal: not proposal.is_step)
 
 
@@ -239,8 +244,11 @@ def _mentions(project: Path) -> Iterator[Proposal]:
                 continue
             is_about_installing = texts.is_about_installing(file, line.context[:-1])
             for word in _NAMED_IN_PROSE.finditer(line.text):
-                name = canonicalize_name(word[1])
+                name, specifier = canonicalize_name(word["name"]), ""
+                if word["pin"]:
+                    specifier = f"=={word['pin']}"
+                elif word["series"] and is_about_installing:
+                    specifier = f"=={word['series']}.*"
                 is_set_off = word.start() == 0 or line.text[word.start() - 1] in "`["
-                if (word[2] or (is_set_off and is_about_installing)) and import_names.same_import(name):
-                    listed = Listed(f"{shown(file)}:{line.number}", name, f"=={word[2]}" if word[2] else "")
-                    yield Proposal(listed, is_mention=True)
+                if (specifier or (is_set_off and is_about_installing)) and import_names.same_import(name):
+                    yield Proposal(Listed(f"{shown(file)}:{line.number}", name, specifier), is_mention=True)

@@ -21,7 +21,7 @@ _IN_COMMAND = re.compile(r"(?:[\w-]+::|[\w./]+/)?(python|pytorch|torch)(?:==?|:)
 # Like "PyTorch 1.1~1.10", "Python `3.10`" or "torch: tested on v1.10.1". The last group marks a lower bound.
 _IN_PROSE = re.compile(
     r"(?<![\w-])(python|pytorch|torch)(?:[\s`*:=(]|version|tested (?:on|with)){1,8}v?(?:[\d.]+ ?[~-] ?)?"
-    r"([123]\.\d+(?:\.\d+)?)(?:\+cu\d+)?([\s`*(]{0,4}(?:\+|or |and (?:above|later|newer|higher)))?",
+    rf"([123]\.\d+(?:\.\d+)?)(?:\+cu\d+)?({texts.OR_LATER})?",
     re.IGNORECASE,
 )
 _MOST_PINS_ASKED = 24

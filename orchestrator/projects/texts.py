@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+# What follows a version that is only a lower bound.
+OR_LATER = r"[\s`*(]{0,4}(?:\+|or |and (?:above|later|newer|higher))"
 _LARGEST_TEXT = 1 << 20
 _LONGEST_LINE = 10_000
 _PROSE_SUFFIXES = ("", ".md", ".markdown", ".rst", ".txt")

@@ -374,6 +374,23 @@ def test_a_pin_in_any_sentence_of_the_readme_holds_for_an_import():
     assert added(gather({"README.md": text, "train.py": "import timm"})) == {"timm==0.4.5": "README.md:5"}
 
 
+@pytest.mark.parametrize(
+    ("heading", "sentence", "wanted"),
+    [
+        ("Installation", "Get [Timm](x). It is tested with CUDA 10.0 and Timm v0.4.", "timm==0.4.*"),
+        ("Requirements", "- timm 0.4.12", "timm==0.4.12.*"),
+        ("Requirements", "- timm 0.4+", "timm"),
+        ("Requirements", "- timm 0.4.12 or later", "timm"),
+        ("Requirements", "- timm 0.4.x", "timm"),
+        ("Requirements", "- timm 0.4-0.6", "timm"),
+        ("Results", "It is faster than timm 0.4.", "timm"),
+    ],
+)
+def test_the_version_that_the_install_instructions_name_in_words_holds(heading, sentence, wanted):
+    files = {"README.md": f"# Toy\n\n## {heading}\n\n{sentence}\n", "train.py": "import timm"}
+    assert list(added(gather(files))) == [wanted]
+
+
 def test_an_install_file_that_was_not_chosen_names_what_an_import_needs():
     files = {"environment.yml": "dependencies:\n- python", "README.md": readme("conda env create")}
     files.update({"requirements.txt": "lab_ops\nunused\nscipy==1.2", "train.py": "import lab_ops, scipy"})
