@@ -29,8 +29,11 @@ def of_pip(resolution: Resolution, failure: HpcbuildError, asked: dict[str, Cand
     for _ in range(_MOST_QUESTIONS):
         if not isinstance(failure, PipError):
             return [*findings, _with_places(resolution, failure)]
+        # For a name on the command line, pip's own words are better, unless the env's Python is the cause.
         refused = [
-            name for name in failure.survey.missing if name in remaining and remaining[name].root.place
+            name
+            for name in failure.survey.missing
+            if name in remaining and (remaining[name].root.place or name in failure.survey.outgrown)
         ]
         if refused:
             findings.append(_no_releases(resolution, [remaining[name] for name in refused], failure))

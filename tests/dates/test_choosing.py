@@ -217,6 +217,12 @@ def test_all_impossible_pins_are_named_in_one_run(index, plan):
     assert "requirements.txt:4, requirements.txt:5: " in errors and "fine" not in errors
 
 
+def test_a_version_on_the_command_line_that_needs_an_older_python_says_so(index, plan):
+    index.wheel("cloud", "0.9", "2020-01-01", tag=OLD_PYTHON)
+    index.wheel("cloud", 2, "2024-01-01")
+    assert "cloud<1 has wheels only for Pythons before 3.11" in said(plan(what="cloud<1"), "error")
+
+
 def test_a_release_that_has_a_wheel_is_not_compiled(user, index, plan):
     for name in ("arrays", "named"):
         folder = project(user, name, "1", compiled=True)
