@@ -148,7 +148,8 @@ class _Replay:
             return True
         record = typed_json.read_if_sound(metadata / INSTALL_RECORD, InstallRecord)
         if record:
-            is_the_same = record.sha256 == locked.pin.sha256
+            # A flavour that was installed without files has the index's hash only in its node.
+            is_the_same = locked.pin.sha256 in (record.sha256, record.node.get("sha256"))
         else:
             is_the_same = locked.own.files == contents.files_digest(metadata)
         return is_the_same and not contents.changed_files(metadata)

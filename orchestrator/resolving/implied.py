@@ -1,4 +1,4 @@
-"""What packages need without saying so, since it went without saying in their day: NumPy 1, and pkg_resources."""
+"""What packages need without saying so: NumPy 1, pkg_resources, and one version for all their flavours."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from orchestrator.model.source import Source
 from orchestrator.payload.base import wheels
 from orchestrator.payload.base.failure import StepError
 from orchestrator.payload.install import installed
+from orchestrator.planning import flavours
 from orchestrator.planning.compatibility import release
 from orchestrator.planning.requirements import accepts, applicable
 from orchestrator.resolving.work import Implied, Resolution
@@ -46,6 +47,8 @@ def add_implied(resolution: Resolution) -> bool:
         if not (isinstance(node, Incoming) and resolution.is_only_a_tool(node))
     ]
     versions = {**env.packages, **{node.name: node.version for node in nodes}}
+    if _align_flavours(resolution, nodes):
+        return True
     if not accepts(_WITH_PKG_RESOURCES, versions.get("setuptools")):
         importer = next(filter(_imports_pkg_resources, nodes), None)
         if importer:
@@ -67,6 +70,22 @@ def add_implied(resolution: Resolution) -> bool:
             Implied(name, Requirement("numpy<2"), f"{name} {versions[name]} was built for NumPy 1"),
         ):
             return True
+    return False
+
+
+def _align_flavours(resolution: Resolution, nodes: Sequence[Node]) -> bool:
+    """Move one of two flavours to the other's version. Returns False if none has to, or can."""
+    env = resolution.world.facts.env
+    for pair in flavours.pairs([node for node in nodes if isinstance(node, Incoming)], env):
+        if pair.serving.version == pair.other.version:
+            continue
+        for moving, staying in ((pair.other, pair.serving), (pair.serving, pair.other)):
+            is_fixed = moving.name in (*resolution.impossible, *resolution.own, *resolution.implied)
+            if not (is_fixed or installed.why_not_replaceable(env.layout, moving.name)):
+                requirement = Requirement(f"{moving.name}=={staying.version}")
+                why = f"it shares its files with {staying}"
+                resolution.implied[moving.name] = Implied(staying.name, requirement, why)
+                return True
     return False
 
 

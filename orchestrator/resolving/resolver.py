@@ -13,9 +13,9 @@ from typing import Callable, NamedTuple
 
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.model.facts import Facts, Toolkit
-from orchestrator.model.findings import Finding, error
+from orchestrator.model.findings import Finding, error, has_error
 from orchestrator.model.graph import Edge, FromSource, Graph, Node
-from orchestrator.planning import refusals
+from orchestrator.planning import flavours, refusals
 from orchestrator.resolving import identity
 from orchestrator.resolving.phases.build_needs import review_build_needs
 from orchestrator.resolving.phases.dependencies import add_dependencies
@@ -78,6 +78,8 @@ def finish(resolution: Resolution, of_all_packages: Phases) -> Resolved:
     findings = [*refusals.as_final(resolution.findings, world.request.force), *about_gpus]
     if choice:
         findings += choice.findings
+    if not has_error(findings):
+        findings += flavours.about_flavours(graph, facts.env)
     suggested_ref = resolution.candidates[0].sourcing.suggested_ref if resolution.candidates else None
     return Resolved(graph, facts, findings, choice.toolkit if choice else None, suggested_ref)
 

@@ -20,6 +20,7 @@ from orchestrator.payload.install.in_place_finder import checksum_of
 from orchestrator.payload.records.entry import Provenance
 from orchestrator.payload.records.script import BuildScript, Clone, Container, Helpers, Part, Shell, StageSpec
 from orchestrator.payload.records.spec import BuildSpec, Checkout, EditSpec, InstallRecord, PackageSpec, Spec
+from orchestrator.planning import flavours
 from orchestrator.planning.estimates import estimate_all
 from orchestrator.planning.sizing import size_of
 from orchestrator.planning.targets import must_hold_gpu_code
@@ -46,6 +47,7 @@ def job_spec(plan: Plan, folder: Path, scheduler: Scheduler) -> Spec:
     if plan.env.image:
         expected["image"] = plan.env.image.identity
     compiling = next((stage.queue for stage in plan.stages if "compile" in stage.steps), None)
+    without_files = flavours.without_files(plan.graph, plan.env)
     return Spec(
         run=plan.run,
         folder=str(folder),
@@ -55,7 +57,7 @@ def job_spec(plan: Plan, folder: Path, scheduler: Scheduler) -> Spec:
         shell=_shell(plan, folder),
         stages=[_stage(plan, stage, folder, scheduler) for stage in plan.stages_and_helpers],
         expected=expected,
-        packages=[_package(plan, node, numbers) for node in nodes],
+        packages=[_package(plan, node, numbers, node.name in without_files) for node in nodes],
         memory_per_compile=size_of(plan.graph.to_compile).memory_per_compile,
         memory=compiling.memory if compiling else None,
         ccache_dir=plan.ccache_dir,
@@ -140,7 +142,7 @@ def _stage(plan: Plan, stage: Stage, folder: Path, scheduler: Scheduler) -> Stag
     )
 
 
-def _package(plan: Plan, node: Incoming, numbers: dict[str, int]) -> PackageSpec:
+def _package(plan: Plan, node: Incoming, numbers: dict[str, int], is_without_files: bool) -> PackageSpec:
     is_pips_choice = isinstance(node, IndexWheel) and node.request.dependency and not node.direct_url
     return PackageSpec(
         number=numbers[node.name],
@@ -152,6 +154,7 @@ def _package(plan: Plan, node: Incoming, numbers: dict[str, int]) -> PackageSpec
         direct_url=node.direct_url,
         wheel=node.wheel if isinstance(node, IndexWheel) else None,
         build=_build(plan, node, numbers) if isinstance(node, FromSource) else None,
+        is_without_files=is_without_files,
     )
 
 

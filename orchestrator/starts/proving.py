@@ -134,7 +134,10 @@ class _Search:
             tried.update(cure.requirement.what for cure in cures)
             if resolved is None:
                 continue
-            latest = self.attempt(resolved, all_cures)
+            try:
+                latest = self.attempt(resolved, all_cures)
+            except trying.ClashError:
+                continue
             # A dry run fetches no wheel, so it shows the cure untried.
             if latest.proof.known is None or latest.faults < best.faults:
                 trying.discard(best.proof)

@@ -36,6 +36,10 @@ _BUILD_FILES = (".py", ".toml", ".cfg", "CMakeLists.txt", "meson.build")
 _LACKS_A_LIBRARY = re.compile("cannot open shared object|version `[^']*' not found")
 
 
+class ClashError(HpcbuildError):
+    """The graph's wheels cannot be installed together."""
+
+
 def try_entries(home: Home, plan: Plan, entries: list[EntryPoint]) -> Proof:
     """Return the proof with what is known now. Nothing is, if the wheels cannot be laid out here."""
     proof, graph = Proof(os.path.realpath(str(plan.request.project)), entries), plan.graph
@@ -49,8 +53,11 @@ def try_entries(home: Home, plan: Plan, entries: list[EntryPoint]) -> Proof:
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     try:
         leaving = _lay_out(home, plan, folder)
-    except (StepError, OSError):
+    except (StepError, OSError) as failure:
         shutil.rmtree(folder, ignore_errors=True)
+        if isinstance(failure, StepError) and failure.cause == "install-conflict":
+            fix = "Leave that package, or the one that asks for it, out with --skip NAME."
+            raise ClashError(failure.message, fix=fix, cause=failure.cause) from None
         return proof  # The check lays them out again, and names the obstacle if it meets it too.
     words = {word for node in unbuilt for text in _texts_of(node) for word in words_of(text)}
     question = Question(

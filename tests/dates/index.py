@@ -21,7 +21,8 @@ class DatedIndex:
 
     def wheel(self, name, version, day, code="", requires=(), members=None, tag=None):
         module = name.replace("-", "_")
-        members = {f"{module}.py": f"VERSION = {str(version)!r}\n{code}", **(members or {})}
+        if code is not None:
+            members = {f"{module}.py": f"VERSION = {str(version)!r}\n{code}", **(members or {})}
         path = wheel(self._place(name), module, version, members, requires)
         if tag:
             path = path.rename(path.with_name(path.name.replace("py3-none-any", tag)))

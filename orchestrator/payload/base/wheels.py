@@ -139,6 +139,17 @@ def pack(folder: Path, wheel: Path, compression: int = zipfile.ZIP_DEFLATED) -> 
             archive.writestr(member, path.read_bytes(), compression, compresslevel=1)
 
 
+def without_files(wheel: Path, scratch: Path) -> Path:
+    """Return a wheel in `scratch` that has only the metadata by which this one meets a requirement."""
+    with opened(wheel) as archive:
+        dist_info = scratch / "tree" / dist_info_of(archive)
+        dist_info.mkdir(parents=True, exist_ok=True)
+        for name in ("METADATA", "WHEEL"):
+            (dist_info / name).write_bytes(archive.read(f"{dist_info.name}/{name}"))
+    pack(dist_info.parent, scratch / wheel.name)
+    return scratch / wheel.name
+
+
 def _absorb(part: Path, merged: Path, dist_info: Path) -> None:
     for path in files_below(part):
         merged_path = merged / path.relative_to(part)

@@ -102,6 +102,8 @@ def lacks_gpu(error: Exception) -> bool:
 
 def _refuse_shadowed(env: StagedEnv, subject: Subject) -> None:
     places = [env.staged, *env.leaving, *filter(None, [subject.checkout])]
+    if subject.is_without_files:
+        places.append(env.site_packages)
     for module in (*subject.modules, *subject.extensions):
         found = importlib.util.find_spec(module.partition(".")[0])
         if found and found.has_location and not is_below(str(found.origin), places):

@@ -31,6 +31,8 @@ class Subject:
     imports_without_gpu: bool
     checkout: Optional[str]
     """Set for an editable install."""
+    is_without_files: bool = False
+    """Another flavour gives its modules, and may be in the env already."""
 
 
 @dataclass(frozen=True)

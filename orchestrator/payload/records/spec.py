@@ -158,6 +158,8 @@ class PackageSpec:
     record: Optional[InstallRecord] = None
     wheel: Optional[str] = None
     build: Optional[BuildSpec] = None
+    is_without_files: bool = False
+    """Another flavour of it gives the files, so only its metadata is installed."""
 
 
 @dataclass(frozen=True)
