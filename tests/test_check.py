@@ -121,6 +121,14 @@ def test_a_module_that_only_the_old_version_has_does_not_pass_the_check(user):
     assert "only the old version has" in done["summary"]
 
 
+def test_a_package_whose_pth_file_imports_it_at_every_start_can_be_replaced(user):
+    for version in (1, 2):
+        members = {"hook/__init__.py": f"VERSION = {version}", "hook.pth": "import hook\n"}
+        check = f"python -c 'import hook; assert hook.VERSION == {version}'"
+        user.run("submit", wheel(user.folder, "hook", version, members), "--check", check, "--no-gpu-check")
+    assert user.python("import hook; print(hook.VERSION)").strip() == "2"
+
+
 MODULE = """\
 #include <Python.h>
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "any", 0, -1};

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Dict, List, Optional
 
 from ..base import typed_json
+from ..records.places import is_below
 from . import launches
 
 
@@ -67,10 +68,11 @@ class _StagedFirst:
         return importlib.machinery.PathFinder.find_spec(name, [self._staged]) if name in self._names else None
 
 
-def _forget_leaving_finders(leaving: list[str]) -> None:
-    """Undo what the .pth file of an editable install has done, if the install is being replaced."""
+def _forget_leaving_modules(leaving: list[str]) -> None:
+    """Undo the imports of the .pth files that are being replaced, such as setuptools' or an editable install's."""
     for name, module in list(sys.modules.items()):
-        if name.startswith("__editable__") and os.path.realpath(str(module.__file__)) in leaving:
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and is_below(os.path.realpath(file), leaving):
             del sys.modules[name]
             sys.meta_path[:] = [finder for finder in sys.meta_path if type(finder).__module__ != name]
 
@@ -79,7 +81,7 @@ def see_staged(site_packages: str, staged: str, leaving: list[str]) -> bool:
     """Put the new packages on the path. False if the user's command has started another env's Python."""
     real = [os.path.realpath(entry) for entry in sys.path]
     if site_packages in real and staged not in sys.path:
-        _forget_leaving_finders(leaving)
+        _forget_leaving_modules(leaving)
         sys.path.insert(real.index(site_packages), staged)
         site.addsitedir(staged)
     return site_packages in real
