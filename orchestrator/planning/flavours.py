@@ -54,9 +54,10 @@ def pairs(nodes: Sequence[Incoming], env: EnvFacts, preferred: Collection[str] =
             yield from (Pair(serving, other) for other in others)
 
 
-def without_files(graph: Graph, env: EnvFacts) -> set[str]:
-    """Return the names of the packages of which only the metadata is installed."""
-    return {pair.other.name for pair in _pairs_of(graph, env) if _can_do_without_files(pair, graph, env)}
+def served_by(graph: Graph, env: EnvFacts) -> dict[str, str]:
+    """Return the flavour that gives the files, for each package of which only the metadata is installed."""
+    served = [pair for pair in _pairs_of(graph, env) if _can_do_without_files(pair, graph, env)]
+    return {pair.other.name: pair.serving.name for pair in served}
 
 
 def about_flavours(graph: Graph, env: EnvFacts) -> list[Finding]:

@@ -47,7 +47,7 @@ def job_spec(plan: Plan, folder: Path, scheduler: Scheduler) -> Spec:
     if plan.env.image:
         expected["image"] = plan.env.image.identity
     compiling = next((stage.queue for stage in plan.stages if "compile" in stage.steps), None)
-    without_files = flavours.without_files(plan.graph, plan.env)
+    served_by = flavours.served_by(plan.graph, plan.env)
     return Spec(
         run=plan.run,
         folder=str(folder),
@@ -57,7 +57,7 @@ def job_spec(plan: Plan, folder: Path, scheduler: Scheduler) -> Spec:
         shell=_shell(plan, folder),
         stages=[_stage(plan, stage, folder, scheduler) for stage in plan.stages_and_helpers],
         expected=expected,
-        packages=[_package(plan, node, numbers, node.name in without_files) for node in nodes],
+        packages=[_package(plan, node, numbers, served_by.get(node.name)) for node in nodes],
         memory_per_compile=size_of(plan.graph.to_compile).memory_per_compile,
         memory=compiling.memory if compiling else None,
         ccache_dir=plan.ccache_dir,
@@ -142,7 +142,7 @@ def _stage(plan: Plan, stage: Stage, folder: Path, scheduler: Scheduler) -> Stag
     )
 
 
-def _package(plan: Plan, node: Incoming, numbers: dict[str, int], is_without_files: bool) -> PackageSpec:
+def _package(plan: Plan, node: Incoming, numbers: dict[str, int], served_by: str | None) -> PackageSpec:
     is_pips_choice = isinstance(node, IndexWheel) and node.request.dependency and not node.direct_url
     return PackageSpec(
         number=numbers[node.name],
@@ -154,7 +154,7 @@ def _package(plan: Plan, node: Incoming, numbers: dict[str, int], is_without_fil
         direct_url=node.direct_url,
         wheel=node.wheel if isinstance(node, IndexWheel) else None,
         build=_build(plan, node, numbers) if isinstance(node, FromSource) else None,
-        is_without_files=is_without_files,
+        served_by=served_by,
     )
 
 

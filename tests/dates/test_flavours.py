@@ -54,6 +54,14 @@ def test_one_flavour_gives_all_the_files_and_a_lock_gives_the_same(user, wheels)
     assert cv2_of(user) == expected
 
 
+def test_a_build_that_needs_two_flavours_sees_one(user, wheels):
+    needs = [PLAIN, "augment"]
+    script = f"import setuptools\nsetuptools.setup(name='own', version='1', install_requires={needs})\n"
+    user.write("paper/own/setup.py", f"import cv2\n{script}")
+    set_up(user, *needs, "./own")
+    assert cv2_of(user) == (f"{HEADLESS} 2", ["of_opencv_python_headless"])
+
+
 def test_the_flavour_that_the_env_has_serves_for_its_like(user, wheels):
     put(user, wheels[HEADLESS, 1])
     set_up(user, PLAIN)

@@ -170,7 +170,7 @@ def _subject(job: Job, package: PackageSpec, staged: Path, folder: Path) -> Subj
         uses_torch=links_torch or (was_built_with_torch and bool(libraries)),
         imports_without_gpu=build.imports_without_gpu if build else True,
         checkout=build.editable_root if build else None,
-        is_without_files=package.is_without_files,
+        is_without_files=package.served_by is not None,
     )
 
 

@@ -22,7 +22,7 @@ from ..records.spec import BuildSpec, PackageSpec
 def wheel_to_install(job: Job, package: PackageSpec, scratch: Path) -> Path:
     """Return the package's wheel, or one that is made from it in `scratch`."""
     build, wheel = package.build, job.wheel(package)
-    if package.is_without_files:
+    if package.served_by:
         return wheels.without_files(wheel, scratch / f"metadata-{package.number}")
     if build is None or (build.editable_root is None and build.script_checksum is None):
         return wheel

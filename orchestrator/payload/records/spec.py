@@ -158,8 +158,8 @@ class PackageSpec:
     record: Optional[InstallRecord] = None
     wheel: Optional[str] = None
     build: Optional[BuildSpec] = None
-    is_without_files: bool = False
-    """Another flavour of it gives the files, so only its metadata is installed."""
+    served_by: Optional[str] = None
+    """The flavour of it that gives the files. Only its own metadata is then installed."""
 
 
 @dataclass(frozen=True)

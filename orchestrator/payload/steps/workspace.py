@@ -11,7 +11,7 @@ import sysconfig
 import time
 from pathlib import Path
 
-from ..base import claims, environment, files, startup_hook, typed_json
+from ..base import claims, environment, files, startup_hook, typed_json, wheels
 from ..install.staging import stage
 from ..records import devices, events
 from ..records.events import Events
@@ -56,9 +56,7 @@ def prepare(job: Job, package: PackageSpec, work: Path, may_compile: bool) -> in
         refused = _OTHER_COMPILERS if spec.tools else (*_OTHER_COMPILERS, "gcc", "g++", "cc", "c++", "nvcc")
         for name in refused:
             toolkit.write_script(work / "bin" / name, f"{_noting(log, Events(ran_compiler=True))}\nexit 1")
-    staged = Layout(str(work / "staged"), str(work / "staged/lib"), spec.layout.python)
-    for number in build.needs:
-        stage(job.wheel(spec.packages[number]), staged, work / "staged")
+    _stage_needs(job, build, work)
     settings = _settings(job, build, work, log, may_compile)
     settings = settings._replace(slots=capacity.slots, threads=capacity.threads)
     _with_helpers(settings, job, package).write()
@@ -66,6 +64,17 @@ def prepare(job: Job, package: PackageSpec, work: Path, may_compile: bool) -> in
         governor.start(settings.slot_name, capacity)
         events.report(f"began {time.time():.0f}")
     return capacity.slots
+
+
+def _stage_needs(job: Job, build: BuildSpec, work: Path) -> None:
+    """Lay out the run's other packages that the build sees."""
+    staged = Layout(str(work / "staged"), str(work / "staged/lib"), job.spec.layout.python)
+    needs = [job.spec.packages[number] for number in build.needs]
+    for need in needs:
+        wheel = job.wheel(need)
+        if any(need.served_by == other.name for other in needs):
+            wheel = wheels.without_files(wheel, work / f"metadata-{need.number}")
+        stage(wheel, staged, work / "staged")
 
 
 def _with_helpers(settings: Settings, job: Job, package: PackageSpec) -> Settings:
