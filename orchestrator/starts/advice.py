@@ -125,7 +125,8 @@ def _explain(
         return reason, create
     if failure.owner:
         reason = f"{user} is made for another release than {release_of(failure.owner)}"
-        return reason, f"Name one that has {failure.lacks}: --with {failure.owner}==VERSION"
+        wanted = f"one that has {failure.lacks}" if failure.lacks else "another"
+        return reason, f"Name {wanted}: --with {failure.owner}==VERSION"
     if failure.error.startswith(
         ("SyntaxError", "TabError", "TypeError: 'type'", "TypeError: unsupported operand")
     ):

@@ -29,7 +29,7 @@ class Cures:
 
     def of(self, failure: Failure, versions: Mapping[str, str]) -> Iterator[Listed]:
         """Yield the likeliest first. `versions` are those of the env in which it failed."""
-        place = f"{failure.place} needs {failure.lacks or failure.module}"
+        place = f"{failure.place} needs {failure.lacks or failure.module or failure.owner}"
         for name, specifier in self._changes(failure, versions):
             is_fixed = name == "torch" or names.comes_with_torch(name) or names.follows_torch(name)
             if is_fixed or name in self._world.request.skip:

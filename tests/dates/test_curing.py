@@ -30,3 +30,20 @@ def test_a_cure_that_only_an_older_python_can_have_is_not_resolved_and_a_new_env
     (refusal,) = prepared.errors
     assert "jit.decorators" in refusal.fix and "--create ./paper-env" in refusal.fix.splitlines()[0]
     assert caplog.messages.count("choosing wheels with pip") == 1
+
+
+def test_a_release_that_the_projects_torchscript_cannot_compile_gives_way(user, index):
+    function = "import torch\ndef double(x: torch.Tensor):\n    return {}\n"
+    index.wheel("geometry", "0.6", "2020-01-01", code=function.format("x * 2"))
+    index.wheel("geometry", "0.7", "2021-01-01", code=function.format("(lambda y: y * 2)(x)"))
+    user.env = user.new_env("scripting", torch=True)
+    script = "import geometry, torch\nSCALE = torch.ones(1).item()\n"
+    script += "@torch.jit.script\ndef twice(x):\n    return geometry.double(x)\n"
+    script += "@torch.jit.script\ndef scaled(x, by: float = SCALE):\n    return twice(x) * by\n"
+    user.write("paper/train.py", script)
+    folder = user.write("paper/requirements.txt", "geometry").parent
+
+    user.run("setup", "--as-of", "2022-01-01", cwd=folder)
+
+    assert user.python("import geometry; print(geometry.VERSION)").strip() == "0.6"
+    assert user.shell(user.env / "bin/python", "train.py", cwd=folder).returncode == 0

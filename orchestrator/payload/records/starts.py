@@ -36,7 +36,7 @@ class Failure:
     lacks: str = ""
     """The module or name that is not there, in full, if that is the error."""
     owner: str = ""
-    """The installed package that ought to have it."""
+    """The installed package that ought to have it, or whose function TorchScript cannot compile."""
     packages: List[str] = field(default_factory=list)
     """The installed packages that the error went through, the outermost first."""
     output: str = ""

@@ -26,6 +26,7 @@ _REMOVED_FROM_NUMPY = re.compile(r"`np\.(\w+)` was removed")
 _TYPING_OF_A_NEWER_PYTHON = re.compile(
     r"'type' object is not subscriptable|unsupported operand type\(s\) for \|: 'type'"
 )
+_PLACE_IN_TORCHSCRIPT = re.compile(r'  File "([^"]+)", line .*<--- HERE', re.DOTALL)
 _LONGEST_OUTPUT = 6000
 
 
@@ -60,6 +61,7 @@ class Judge:
         if needs_gpu or needs_network or needs_build:
             self.untried = sorted({*self.untried, statement.module or lacks})
             return None
+        unscriptable = "" if statement.module else self._package_that_does_not_script(error)
         failure = Failure(
             module=statement.module,
             name=statement.name,
@@ -67,8 +69,8 @@ class Judge:
             error=" ".join(f"{type(error).__name__}: {_message(error)}".split())[:300],
             lacks=lacks,
             output=self._output(error),
-            owner=_owner(_file_of(lacks.rpartition(".")[0])),
-            packages=_packages(error),
+            owner=unscriptable or _owner(_file_of(lacks.rpartition(".")[0])),
+            packages=[] if unscriptable else _packages(error),
         )
         vars(error)["failure"] = failure
         return failure
@@ -78,6 +80,8 @@ class Judge:
             return True
         if statement.in_function or isinstance(error, SystemExit):
             return False
+        if self._package_that_does_not_script(error):
+            return True
         if statement.refuses:
             return isinstance(error, (SyntaxError, OSError)) or _is_raised_here(error, self._importer)
         if isinstance(error, TypeError):
@@ -88,6 +92,14 @@ class Judge:
             return False
         # A call that was not made might have imported the submodule.
         return not PathFinder.find_spec(name, list(names.get("__path__", ())))
+
+    def _package_that_does_not_script(self, error: BaseException) -> str:
+        """Return the package of a function that the project's TorchScript calls, and that does not compile.
+
+        An error in the project's own function may come from a value that was not worked out.
+        """
+        place = _PLACE_IN_TORCHSCRIPT.search(str(error))
+        return _owner(place[1]) if place and not self._importer.is_own(place[1]) else ""
 
     def _may_yet_come(self, lacks: str) -> bool:
         """Return whether a build may bring the module, or a folder on the path that could not be worked out."""

@@ -207,6 +207,9 @@ class _Rewriter(ast.NodeTransformer):
         stub = copy.copy(node)
         stub.body, stub.decorator_list = [ast.Return(_proof("unknown"))], []
         self.generic_visit(stub)
+        if len(node.decorator_list) == 1:
+            stub.decorator_list = [_ask("decorator", self.visit(node.decorator_list[0]))]
+            return [stub]
         if node.decorator_list or node.name == "__getattr__":
             unknown = ast.Assign([ast.Name(node.name, ast.Store())], _proof("unknown"))
             return [*self._decorators(node), stub, unknown]

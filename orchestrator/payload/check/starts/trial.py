@@ -118,6 +118,11 @@ class Trial:
 
         return call
 
+    def decorator(self, function: Any) -> Any:
+        """Only TorchScript's is applied. It runs nothing, and fails at the import if a package has changed."""
+        is_script = function is getattr(sys.modules.get("torch.jit"), "script", object())
+        return function if is_script else UNKNOWN
+
     def _spend(self) -> None:
         self._budget -= 1
         if self._budget < 0:
