@@ -213,3 +213,10 @@ def test_an_import_reaches_no_server_and_is_left_untried_if_it_needs_one(tmp_pat
 def test_an_assertion_that_says_nothing_is_quoted(tmp_path):
     start = try_project(tmp_path, {"train.py": "import net\nassert net.__version__ == '0.3'"})["train.py"]
     assert str(start.failures[0]) == "train.py:2: AssertionError: assert net.__version__ == '0.3'"
+
+
+def test_what_a_script_puts_in_the_place_of_stdout_fails_no_later_import(tmp_path, monkeypatch):
+    monkeypatch.setitem(PACKAGES, "pretty.py", "import sys\n'x'.encode(sys.stdout.encoding)")
+    script = "import sys, net\nclass Stamped: pass\nsys.stdout = Stamped()\nnet.extra = Stamped()\n"
+    start = try_project(tmp_path, {"train.py": script + "import pretty\nfrom net import extra"})["train.py"]
+    assert start.failures == []

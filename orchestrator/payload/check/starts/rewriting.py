@@ -144,6 +144,13 @@ class _Rewriter(ast.NodeTransformer):
         node.func = _ask("callee", node.func)
         return node
 
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        self.generic_visit(node)
+        for target in node.targets:
+            if isinstance(target, ast.Attribute):
+                target.value = _ask("holder", target.value)
+        return node
+
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         node.left = _ask("known", self.visit(node.left))
         node.comparators = [_ask("known", self.visit(each)) for each in node.comparators]

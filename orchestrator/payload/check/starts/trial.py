@@ -123,6 +123,13 @@ class Trial:
         is_script = function is getattr(sys.modules.get("torch.jit"), "script", object())
         return function if is_script else UNKNOWN
 
+    def holder(self, value: Any) -> Any:
+        """Return what takes an assignment to one of the value's attributes."""
+        module = sys.modules.get(value.__module__) if isinstance(value, type) else value
+        if not isinstance(module, types.ModuleType) or module.__name__ == "__main__":
+            return value
+        return value if vars(module).get("__loader__") is self._importer else _OfAnotherPackage(value)
+
     def _spend(self) -> None:
         self._budget -= 1
         if self._budget < 0:
@@ -153,6 +160,18 @@ class Trial:
             if name not in names or not isinstance(names[name], types.ModuleType):
                 names[name] = UNKNOWN
         return True
+
+
+class _OfAnotherPackage:
+    """Its code runs for real, so what it has, such as `sys.stdout`, is never replaced by an unknown value."""
+
+    def __init__(self, holder: Any) -> None:
+        vars(self)["holder"] = holder
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        holder = vars(self)["holder"]
+        if value is not UNKNOWN or not hasattr(holder, name):
+            setattr(holder, name, value)
 
 
 def _is_exception(function: Any) -> bool:
