@@ -130,7 +130,7 @@ class _Question:
             for name, series in series_of_followers(self._env.packages.get("torch", "0")).items():
                 if name not in own and name not in self._env.packages:
                     constraints.append(f"{name}{series}")
-        texts = sorted(set(map(str, requirements)))
+        texts = list(map(str, sorted(set(requirements), key=_narrowest_first)))
         return resolution.index.resolve(texts, constraints, self._provided, self.dating)
 
     def _binds(self, limit: HeldRequirement) -> bool:
@@ -148,6 +148,13 @@ class _Question:
             if version and limit.holder not in versions and not accepts(limit.requirement, version):
                 broken.append(limit)
         return broken
+
+
+def _narrowest_first(requirement: Requirement) -> tuple[str, bool, bool, str]:
+    """pip opens a release for a package's first line before it reads the next, and stops there if that is a source."""
+    operators = {clause.operator for clause in requirement.specifier}
+    is_pinned, has_ceiling = bool(operators & {"==", "==="}), bool(operators & {"<", "<=", "~="})
+    return _name(requirement), not is_pinned, not has_ceiling, str(requirement)
 
 
 def _name(requirement: Requirement) -> str:

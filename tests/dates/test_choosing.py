@@ -263,3 +263,12 @@ def test_certificates_are_todays_and_a_wheel_that_imports_pkg_resources_gets_it(
     index.wheel("audio", 1, "2020-01-01", code="import pkg_resources")
     assert versions(plan("careful", "certifi", as_of="2020-06-01")) == {"careful": "1", "certifi": "81"}
     assert versions(plan("audio", as_of="2020-06-01")) == {"audio": "1", "setuptools": "81"}
+
+
+def test_a_pinned_source_keeps_its_pin_if_a_built_package_asks_for_any_release(user, index, plan):
+    for version in ("1", "2"):
+        index.sdist(project(user, "engine", version), version, f"202{version}-01-01")
+    script = "import setuptools\nsetuptools.setup(name='own', version='1', install_requires=['engine'])\n"
+    user.write("paper/own/setup.py", script)
+
+    assert versions(plan("engine==1", "./own", as_of="today")) == {"engine": "1", "own": "1"}

@@ -129,7 +129,8 @@ def _build_instead(resolution: Resolution, lacking: NoWheelError, asked: dict[st
         return Item(Phase.PIN, dependency)
     if candidate.not_found:
         raise candidate.not_found
-    if candidate.root.is_listed_release:  # pip chose this release to suit the file's other lines.
+    is_allowed = Requirement(candidate.request.what).specifier.contains(lacking.version, prereleases=True)
+    if candidate.root.is_listed_release and is_allowed:  # pip chose it to suit the file's other lines.
         resolution.limit(candidate, f"=={lacking.version}")
     candidate.route = Route.OWN
     return Item(Phase.PIN, candidate)
