@@ -81,7 +81,8 @@ def see_staged(site_packages: str, staged: str, leaving: list[str]) -> bool:
     """Put the new packages on the path. False if the user's command has started another env's Python."""
     real = [os.path.realpath(entry) for entry in sys.path]
     if site_packages in real and staged not in sys.path:
-        _forget_leaving_modules(leaving)
+        if leaving:  # It resolves the path of every loaded module, in each Python that starts.
+            _forget_leaving_modules(leaving)
         sys.path.insert(real.index(site_packages), staged)
         site.addsitedir(staged)
     return site_packages in real
