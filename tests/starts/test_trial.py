@@ -28,7 +28,7 @@ PACKAGES = {
 }
 
 
-def try_project(folder, files, named=(), python=sys.executable, **more):
+def try_project(folder, files, named=(), python=sys.executable, sees_own_packages=False, **more):
     """Return what became of each script."""
     prefix, project = folder / "env", write(folder / "paper", files)
     site = write(prefix / "lib/site-packages", PACKAGES)
@@ -38,7 +38,7 @@ def try_project(folder, files, named=(), python=sys.executable, **more):
     )
     typed_json.write(folder / "question.json", question)
     before = contents(project), contents(prefix)
-    command = [python, "-S", PAYLOAD, "starts", folder]
+    command = [python, *([] if sees_own_packages else ["-S"]), PAYLOAD, "starts", folder]
     subprocess.run(command, env={"PYTHONPATH": str(site)}, check=True, timeout=120)
     assert (contents(project), contents(prefix)) == before and not list(project.rglob("__pycache__"))
     return {start.entry.script: start for start in typed_json.read(folder / "starts.json", Starts).entries}

@@ -14,7 +14,7 @@ from typing import Callable, Iterator
 from ...base import environment
 from ...records.starts import Failure, Question, words_of
 from ..importing import lacks_gpu
-from . import offline
+from . import offline, torchscript
 from .finding import Importer
 from .rewriting import Statement
 
@@ -26,7 +26,6 @@ _REMOVED_FROM_NUMPY = re.compile(r"`np\.(\w+)` was removed")
 _TYPING_OF_A_NEWER_PYTHON = re.compile(
     r"'type' object is not subscriptable|unsupported operand type\(s\) for \|: 'type'"
 )
-_PLACE_IN_TORCHSCRIPT = re.compile(r'  File "([^"]+)", line .*<--- HERE', re.DOTALL)
 _LONGEST_OUTPUT = 6000
 
 
@@ -61,7 +60,8 @@ class Judge:
         if needs_gpu or needs_network or needs_build:
             self.untried = sorted({*self.untried, statement.module or lacks})
             return None
-        unscriptable = "" if statement.module else self._package_that_does_not_script(error)
+        file = torchscript.unscriptable_file(error)
+        unscriptable = "" if self._importer.is_own(file) else _owner(file)
         failure = Failure(
             module=statement.module,
             name=statement.name,
@@ -76,12 +76,10 @@ class Judge:
         return failure
 
     def _is_certain(self, statement: Statement, error: BaseException) -> bool:
-        if statement.module or isinstance(error, ImportError):
+        if statement.module or isinstance(error, ImportError) or torchscript.unscriptable_file(error):
             return True
         if statement.in_function or isinstance(error, SystemExit):
             return False
-        if self._package_that_does_not_script(error):
-            return True
         if statement.refuses:
             return isinstance(error, (SyntaxError, OSError)) or _is_raised_here(error, self._importer)
         if isinstance(error, TypeError):
@@ -92,14 +90,6 @@ class Judge:
             return False
         # A call that was not made might have imported the submodule.
         return not PathFinder.find_spec(name, list(names.get("__path__", ())))
-
-    def _package_that_does_not_script(self, error: BaseException) -> str:
-        """Return the package of a function that the project's TorchScript calls, and that does not compile.
-
-        An error in the project's own function may come from a value that was not worked out.
-        """
-        place = _PLACE_IN_TORCHSCRIPT.search(str(error))
-        return _owner(place[1]) if place and not self._importer.is_own(place[1]) else ""
 
     def _may_yet_come(self, lacks: str) -> bool:
         """Return whether a build may bring the module, or a folder on the path that could not be worked out."""

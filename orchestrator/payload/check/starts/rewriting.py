@@ -214,25 +214,18 @@ class _Rewriter(ast.NodeTransformer):
         stub = copy.copy(node)
         stub.body, stub.decorator_list = [ast.Return(_proof("unknown"))], []
         self.generic_visit(stub)
-        if len(node.decorator_list) == 1:
-            stub.decorator_list = [_ask("decorator", self.visit(node.decorator_list[0]))]
-            return [stub]
-        if node.decorator_list or node.name == "__getattr__":
-            unknown = ast.Assign([ast.Name(node.name, ast.Store())], _proof("unknown"))
-            return [*self._decorators(node), stub, unknown]
-        if isinstance(node, ast.FunctionDef):
+        stub.decorator_list = [_ask("decorator", self.visit(each)) for each in node.decorator_list]
+        if node.name == "__getattr__":
+            return [stub, ast.Assign([ast.Name(node.name, ast.Store())], _proof("unknown"))]
+        if isinstance(node, ast.FunctionDef) and not node.decorator_list:
             self._functions[node.lineno] = node
         return [stub]
 
     visit_AsyncFunctionDef = visit_FunctionDef
 
-    def visit_ClassDef(self, node: ast.ClassDef) -> list[ast.stmt]:
-        decorators, body = self._decorators(node), node.body
-        node.decorator_list, node.body = [], []
+    def visit_ClassDef(self, node: ast.ClassDef) -> ast.stmt:
+        body, node.body = node.body, []
         self.generic_visit(node)
+        node.decorator_list = [_ask("class_decorator", each) for each in node.decorator_list]
         node.body = self.block(body, in_try=False)
-        return [*decorators, node]
-
-    def _decorators(self, node: Any) -> list[ast.stmt]:
-        """They are looked up, and not applied: some run the function at once."""
-        return [ast.Expr(self.visit(decorator)) for decorator in node.decorator_list]
+        return node

@@ -8,10 +8,10 @@ import importlib
 import os
 import sys
 import types
-from typing import Any, Callable, Iterator
+from typing import Any, Iterator
 
 from ...records.starts import EntryPoint, Failure, Start
-from . import calls
+from . import calls, torchscript
 from .calls import UNKNOWN, Undecided
 from .finding import Importer
 from .judging import Judge
@@ -58,7 +58,7 @@ class Trial:
         package = entry.module
         if not is_package and os.path.basename(file) != "__main__.py":
             package = package.rpartition(".")[0]
-        script = types.ModuleType("__main__")
+        script = sys.modules["__main__"] = types.ModuleType("__main__")
         script.__file__, script.__package__ = file, package or None
         with importer.as_for(entry):
             if package:
@@ -94,7 +94,12 @@ class Trial:
             self._spend()
             yield value
 
-    def callee(self, function: Any) -> Callable[..., Any]:
+    def callee(self, function: Any) -> Any:
+        if torchscript.is_script(function):
+            return torchscript.compiler(self._importer)
+        if torchscript.is_marker(function):
+            return function
+
         def call(*arguments: Any, **options: Any) -> Any:
             if function is sys.exit or type(function).__name__ == "Quitter":
                 raise SystemExit
@@ -119,9 +124,12 @@ class Trial:
         return call
 
     def decorator(self, function: Any) -> Any:
-        """Only TorchScript's is applied. It runs nothing, and fails at the import if a package has changed."""
-        is_script = function is getattr(sys.modules.get("torch.jit"), "script", object())
-        return function if is_script else UNKNOWN
+        """Only TorchScript's is applied, since some run the function at once."""
+        return torchscript.compiler(self._importer) if torchscript.is_script(function) else UNKNOWN
+
+    def class_decorator(self, function: Any) -> Any:
+        """The class stays, so that others can derive from it."""
+        return self.decorator(function) if torchscript.is_script(function) else lambda kind: kind
 
     def holder(self, value: Any) -> Any:
         """Return what takes an assignment to one of the value's attributes."""
