@@ -12,6 +12,7 @@ from orchestrator.payload.base.old_metadata import in_todays_syntax
 from orchestrator.payload.in_pip import nearest
 from orchestrator.projects import dates
 from orchestrator.projects.listing import Listing
+from orchestrator.toolchains import wheel_index
 from tests.beds.researcher import site_packages
 from tests.dates.index import FOR_NUMPY_1, FOR_NUMPY_2, commit, put, said, versions
 from tests.test_changes import project
@@ -263,6 +264,19 @@ def test_certificates_are_todays_and_a_wheel_that_imports_pkg_resources_gets_it(
     index.wheel("audio", 1, "2020-01-01", code="import pkg_resources")
     assert versions(plan("careful", "certifi", as_of="2020-06-01")) == {"careful": "1", "certifi": "81"}
     assert versions(plan("audio", as_of="2020-06-01")) == {"audio": "1", "setuptools": "81"}
+
+
+def test_pinned_sources_are_all_found_by_one_call_of_pip(user, index, plan, monkeypatch):
+    for name in ("one", "two", "three"):
+        index.sdist(project(user, name, "1"), "1", "2021-01-01")
+    index.wheel("plain", 1, "2021-01-01")
+    calls, survey = [], wheel_index.read_survey
+    monkeypatch.setattr(wheel_index, "read_survey", lambda folder: calls.append(folder) or survey(folder))
+
+    prepared = plan("one==1", "two==1", "three==1", "plain", as_of="today")
+
+    assert versions(prepared) == dict.fromkeys(["one", "two", "three", "plain"], "1")
+    assert len(calls) == 2  # The second chooses the wheels.
 
 
 def test_a_pinned_source_keeps_its_pin_if_a_built_package_asks_for_any_release(user, index, plan):

@@ -200,9 +200,12 @@ class _Chooser:
             present = self._factory._installed_dists.get(name)
             if requirement.url or (present and specifier.contains(str(present.version), prereleases=True)):
                 continue
+            pins = [each for each in specifier if each.operator in ("==", "===")]
             best = self._factory._finder.find_best_candidate(name, specifier).best_candidate
             if best is None:
                 self.survey.missing.append(name)
+            elif not best.link.is_wheel and any(each.version == str(best.version) for each in pins):
+                self.survey.pinned_sources[name] = str(best.version)
             if best is None or not best.link.is_wheel:
                 self._note_if_outgrown(name, specifier)
 

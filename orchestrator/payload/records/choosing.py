@@ -29,6 +29,8 @@ class Survey:
     """When each release came out, by name and version, for the packages that pip looked up."""
     missing: List[str] = field(default_factory=list)
     """After a failure: the packages of which no release that is asked for has a file for this env."""
+    pinned_sources: Dict[str, str] = field(default_factory=dict)
+    """After a failure: the version of each package that is pinned to a release with only a source."""
     outgrown: List[str] = field(default_factory=list)
     """After a failure: the packages whose release that is asked for has wheels only for older Pythons."""
     with_later_wheels: List[str] = field(default_factory=list)

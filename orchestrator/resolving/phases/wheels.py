@@ -56,9 +56,10 @@ def _after_failure(resolution: Resolution, failure: HpcbuildError, asked: dict[s
         and not failure.survey.missing
         and failure.name not in resolution.implied
     ):
-        if dating.follow_torch_if_built_on_it(resolution, failure):
-            return [Item(Phase.DEPENDENCIES)]
-        return [_build_instead(resolution, failure, asked), Item(Phase.DEPENDENCIES)]
+        builds = _build_pinned_sources(resolution, failure, asked)
+        if not dating.follow_torch_if_built_on_it(resolution, failure):
+            builds.insert(0, _build_instead(resolution, failure, asked))
+        return [*builds, Item(Phase.DEPENDENCIES)]
     if isinstance(failure, PipError) and implied.withdraw_last(resolution):
         return [Item(Phase.DEPENDENCIES)]
     resolution.about_dependencies += refusals.of_pip(resolution, failure, asked)
@@ -118,6 +119,17 @@ def _add_edges(resolution: Resolution, given_to_pip: list[Requirement]) -> bool:
             else:
                 waiting.append(requirement)
     return has_widened
+
+
+def _build_pinned_sources(
+    resolution: Resolution, first: NoWheelError, asked: dict[str, Candidate]
+) -> list[Item]:
+    """pip stops at the first source. Those that are pinned cannot change, so it need not be run for each."""
+    builds = []
+    for name, version in first.survey.pinned_sources.items():
+        if name in asked and name != first.name and name not in resolution.implied:
+            builds.append(_build_instead(resolution, NoWheelError(name, version), asked))
+    return builds
 
 
 def _build_instead(resolution: Resolution, lacking: NoWheelError, asked: dict[str, Candidate]) -> Item:
