@@ -84,31 +84,32 @@ def by_hand(bench, name, tuned):
     return seconds, phases
 
 
-def store_hit(bench, request):
+def store_hit(bench, request, checkout=PROJECT):
     """Each hit is into a new env, and each import is of what that hit installed."""
     hits, imports = [], []
-    for number in range(3):
-        env = bench.new_env(f"hit-{number}")
-        seconds, run = bench.submit(*request, env)
+    for number in range(5):
+        env = bench.new_env(f"hit-{checkout.name}-{number}")
+        seconds, run = bench.submit(*request, env, checkout=checkout)
         assert run["cached"] and not run["jobs"]
         hits.append(seconds)
         imports.append(
             timed(env / "bin/python", "-c", "import nerfacc, nerfacc.csrc", env=bench.variables)[0]
         )
     hit, imported = statistics.median(hits), statistics.median(imports)
-    row("the same request for another env", f"{hit:.1f} s", f"importing it: {imported:.1f} s", "no job")
+    row("the same request for another env", f"{hit:.2f} s", f"importing it: {imported:.2f} s", "no job")
 
 
 def other_checkout(bench, checkout):
-    """A cold nerfacc by another revision of hpcbuild."""
+    """A cold nerfacc and a store hit by another revision of hpcbuild."""
     tree, _ = unpacked_nerfacc(bench, "for-other-checkout")
     commit(tree)
     bench.start_afresh("home-other-checkout")
     timed(sys.executable, "-m", "compileall", "-q", checkout / "orchestrator", env=bench.variables)
-    env = bench.new_env("other-checkout")
+    env, request = bench.new_env("other-checkout"), [tree, "--arch", ARCH, *CHECK, "--env"]
     with Phases(bench.folder) as phases:
-        cold, run = bench.submit(tree, "--arch", ARCH, *CHECK, "--env", env, checkout=checkout)
+        cold, run = bench.submit(*request, env, checkout=checkout)
     row(f"nerfacc, cold: {checkout.name}", f"{cold:.1f} s", f"GPU-checked: {run['gpu_checked']}", str(phases))
+    store_hit(bench, request, checkout)
 
 
 def nerfacc(bench):
