@@ -30,6 +30,7 @@ from orchestrator.text import printable
 
 def relay(host: str, arguments: list[str]) -> int:
     home, line = Home.from_environment(), CommandLine.parse(arguments)
+    output = Output(line.has_flag("--json"))
     home.keep_private()
     # The site file is wanted here, where `--site FILE` and the config folder find it.
     site_file = line.value("--output") if line.command == "site init" else None
@@ -44,13 +45,14 @@ def relay(host: str, arguments: list[str]) -> int:
     with contextlib.closing(transport), tempfile.TemporaryDirectory(prefix="hpcbuild-") as spool:
         node = LoginNode(home, host, transport, inputs.config_folders(home), warn)
         if site_file:
-            return _write_site_file(host, node, Path(site_file), Output(line.has_flag("--json")))
-        if line.command == "report":
-            return _write_report(host, node, line)
-        if line.command == "lock":
-            return _write_lock(host, node, home, line, Path(spool))
-        outcome = _run(host, node, home, line, Path(spool), named)
-    return _exit_status(host, outcome)
+            _write_site_file(node, Path(site_file), output)
+        elif line.command == "report":
+            _write_report(node, line, output)
+        elif line.command == "lock":
+            _write_lock(node, home, line, Path(spool), output)
+        else:
+            return _exit_status(host, _run(node, home, line, Path(spool), named))
+    return 0
 
 
 def _with_project(home: Home, line: CommandLine) -> tuple[CommandLine, list[Path]]:
@@ -67,9 +69,8 @@ def _with_project(home: Home, line: CommandLine) -> tuple[CommandLine, list[Path
     return line, projects.named_paths(home, line, warn)
 
 
-def _run(
-    host: str, node: LoginNode, home: Home, line: CommandLine, spool: Path, named: list[Path]
-) -> Transcript:
+def _run(node: LoginNode, home: Home, line: CommandLine, spool: Path, named: list[Path]) -> Transcript:
+    host = node.name
     environment = {**_terminal_facts(), "HPCBUILD_RELAY_HOST": host}
     if line.of_role("project"):
         from orchestrator.projects.dates import for_relay
@@ -98,8 +99,8 @@ def _exit_status(host: str, outcome: Transcript) -> int:
     return outcome.status
 
 
-def _ask_for_json(host: str, node: LoginNode, words: Sequence[Word]) -> tuple[int, dict[str, Any]]:
-    """Run a command whose JSON is for this side, and return its exit status and that JSON."""
+def _ask_for_json(node: LoginNode, words: Sequence[Word], output: Output) -> dict[str, Any]:
+    """Run a command whose JSON is for this side, and return that. If it fails, end as it did."""
     reply = bytearray()
 
     def keep(stream: Stream, data: bytes) -> None:
@@ -108,43 +109,35 @@ def _ask_for_json(host: str, node: LoginNode, words: Sequence[Word]) -> tuple[in
         else:
             _show(stream, data)
 
-    outcome = node.run(words, {"HPCBUILD_RELAY_HOST": host}, keep, outlast_link=False)
-    return _exit_status(host, outcome), json.loads(reply or "{}")
-
-
-def _write_report(host: str, node: LoginNode, line: CommandLine) -> int:
-    _, *rest = line.without("--output", "-o").words()
-    status, document = _ask_for_json(host, node, ["report", "--output", "-", "--json", *rest])
-    output = Output(line.has_flag("--json"))
-    if status == 0:
-        deliver(output, document["run"], document["text"], line.value("--output") or line.value("-o"))
-    else:
+    outcome = node.run(words, {"HPCBUILD_RELAY_HOST": node.name}, keep, outlast_link=False)
+    status = _exit_status(node.name, outcome)
+    document: dict[str, Any] = json.loads(reply or "{}")
+    if status != 0:
         output.document(document)
-    return status
+        sys.exit(status)
+    return document
 
 
-def _write_lock(host: str, node: LoginNode, home: Home, line: CommandLine, spool: Path) -> int:
+def _write_report(node: LoginNode, line: CommandLine, output: Output) -> None:
+    _, *rest = line.without("--output", "-o").words()
+    document = _ask_for_json(node, ["report", "--output", "-", "--json", *rest], output)
+    deliver(output, document["run"], document["text"], line.value("--output") or line.value("-o"))
+
+
+def _write_lock(node: LoginNode, home: Home, line: CommandLine, spool: Path, output: Output) -> None:
     file = line.value("--output") or line.value("-o") or lock.DEFAULT_FILE
     lock.refuse_unless_free(file)
     asked = line.without("--output", "-o").with_option("--output", "-")
-    status, document = _ask_for_json(host, node, [*inputs.remote_words(home, asked, spool), "--json"])
-    output = Output(line.has_flag("--json"))
-    if status == 0:
-        lock.deliver(output, document, file, host)
-    else:
-        output.document(document)
-    return status
+    document = _ask_for_json(node, [*inputs.remote_words(home, asked, spool), "--json"], output)
+    lock.deliver(output, document, file, node.name)
 
 
-def _write_site_file(host: str, node: LoginNode, file: Path, output: Output) -> int:
-    status, document = _ask_for_json(host, node, ["site", "init", "--json"])
-    if status == 0:
-        files.write_text(file.absolute(), document["text"])
-        document["file"] = str(file)
-        trial = command("doctor", "--site", str(file), host=host)
-        output.line(f"Wrote {file} on this machine. Try it: {trial}")
-    output.document(document)
-    return status
+def _write_site_file(node: LoginNode, file: Path, output: Output) -> None:
+    document = _ask_for_json(node, ["site", "init", "--json"], output)
+    files.write_text(file.absolute(), document["text"])
+    trial = command("doctor", "--site", str(file), host=node.name)
+    output.line(f"Wrote {file} on this machine. Try it: {trial}")
+    output.document({**document, "file": str(file)})
 
 
 def _show(stream: Stream, data: bytes) -> None:

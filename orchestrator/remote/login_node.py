@@ -36,7 +36,7 @@ class LoginNode:
         notify: Callable[[str], None],
     ) -> None:
         self._home = home
-        self._name = name
+        self.name = name
         self._transport = transport
         self._config = config
         self._notify = notify
@@ -88,9 +88,9 @@ class LoginNode:
         outcome = session.run(self._transport, mark, text, stdin, show)
         if not outcome.began:
             raise SshError(
-                self._name,
+                self.name,
                 f"the session ended before hpcbuild's script began\n{outcome.last_words}".strip(),
-                fix=f"Check that `ssh {self._name} bash -lc true` works. A profile that starts another "
+                fix=f"Check that `ssh {self.name} bash -lc true` works. A profile that starts another "
                 "shell should do so only when interactive.",
             )
         return outcome
@@ -99,14 +99,14 @@ class LoginNode:
         with tempfile.TemporaryFile() as archive:
             upload.pack(archive)
             if archive.tell() > 1e6:
-                self._notify(f"uploading {upload.label} to {self._name} ({archive.tell() / 1e6:.0f} MB)")
+                self._notify(f"uploading {upload.label} to {self.name} ({archive.tell() / 1e6:.0f} MB)")
             archive.seek(0)
             outcome = self._session("upload", iter(lambda: archive.read(BLOCK), b""), key=upload.key)
         if outcome.status != 0:
             raise self._failed(f"upload {upload.label}", outcome)
 
     def _install(self) -> None:
-        self._notify(f"putting hpcbuild {__version__} on {self._name} (once for each version)")
+        self._notify(f"putting hpcbuild {__version__} on {self.name} (once for each version)")
         values = {
             "code": self._code.key,
             "python": self._python,
@@ -117,7 +117,7 @@ class LoginNode:
             outcome = self._session("install", (), None, wheels=self._supply_wheels(outcome), **values)
         if "no_python" in outcome.reports:
             raise HpcbuildError(
-                f"a login shell on {self._name} has no Python 3.9 or later"
+                f"a login shell on {self.name} has no Python 3.9 or later"
                 + (f" at {self._python}" if self._python else ""),
                 fix="Set HPCBUILD_REMOTE_PYTHON to the path of one there; a conda env's will do.",
             )
@@ -127,13 +127,13 @@ class LoginNode:
     def _supply_wheels(self, refusal: Transcript) -> str:
         from orchestrator.remote import wheels
 
-        self._notify(f"{self._name} cannot fetch hpcbuild's dependencies; fetching them here")
+        self._notify(f"{self.name} cannot fetch hpcbuild's dependencies; fetching them here")
         with tempfile.TemporaryDirectory() as folder:
             done = wheels.download(self._requirements, refusal.reports["needs_wheels"], Path(folder))
             if not done.ok:
                 raise UnreachableError(
                     "neither machine can fetch hpcbuild's dependencies\n"
-                    f"{self._name}: {refusal.reports['because']}\nthis machine: {done.complaint(lines=2)}",
+                    f"{self.name}: {refusal.reports['because']}\nthis machine: {done.complaint(lines=2)}",
                     fix="Give pip on either of them a package index or a proxy that it can reach.",
                 )
             upload = Upload("hpcbuild's dependencies", {file.name: file for file in Path(folder).iterdir()})
@@ -143,8 +143,8 @@ class LoginNode:
     def _failed(self, action: str, outcome: Transcript) -> HpcbuildError:
         if outcome.status is None:
             reason = f"the link dropped while hpcbuild tried to {action}"
-            return SshError(self._name, reason, fix="Nothing was submitted. Repeat the command.")
-        place = f"{self._name}:{outcome.reports['root']}"
+            return SshError(self.name, reason, fix="Nothing was submitted. Repeat the command.")
+        place = f"{self.name}:{outcome.reports['root']}"
         return HpcbuildError(
             f"hpcbuild could not {action} in {place}\n{outcome.last_words}".strip(),
             fix="Check your quota there. To use another folder, export HPCBUILD_HOME in your profile.",
