@@ -182,12 +182,10 @@ def _ask_for_bundle(prepared: "Prepared") -> None:
         return
     chosen = {
         "--ref": None if request.has_install_files else request.ref or prepared.resolved.suggested_ref,
-        "--source": request.source,
-        "--recipe": request.recipe,
         "--python": facts.env.version,
         "--cpu": facts.machine.cpu,
         "--glibc": facts.machine.glibc,
     }
     words = [word for name, value in chosen.items() if value for word in (name, value)]
-    if tell_relay(needs_bundle=[request.what, *words, *([] if request.cmake else ["--no-cmake"])]):
+    if tell_relay(needs_bundle=words):
         raise typer.Exit(3)
