@@ -31,7 +31,8 @@ def explain(
 ) -> None:
     """Name the cause of a failure, with the lines that show it and a fix."""
     from orchestrator.cli.runs import show_explanation
-    from orchestrator.diagnosis.explain import cause_page, explain_cause, explain_files, explain_stream
+    from orchestrator.diagnosis.explain import explain_cause, explain_files, explain_stream
+    from orchestrator.diagnosis.manual import cause_page
 
     output = Output(as_json)
     if log == "-":

@@ -9,7 +9,6 @@ from typing import BinaryIO
 
 from orchestrator.diagnosis.catalogue import catalogue
 from orchestrator.diagnosis.facts import fill
-from orchestrator.diagnosis.manual import plain_page
 from orchestrator.diagnosis.occurrences import Log
 from orchestrator.diagnosis.scanning import Scan, scan
 from orchestrator.diagnosis.weighing import Diagnoser, Diagnosis
@@ -56,14 +55,6 @@ def explain_cause(cause: str) -> Explanation:
     return _in_words(Diagnosis(cause), (), is_hpcbuild_run=False)
 
 
-def cause_page(cause: str) -> str | None:
-    """Return a cause's section of the troubleshooting page as plain text, or None if there is no such id."""
-    listed = catalogue().causes.get(cause)
-    if listed is None:
-        return None
-    return plain_page(listed)
-
-
 def _explain(scans: Sequence[Scan], known_failed: bool) -> Explanation:
     logs = [Log(index, scanned, catalogue().signals) for index, scanned in enumerate(scans)]
     diagnoser = Diagnoser(logs, catalogue(), known_failed)
@@ -83,7 +74,7 @@ def _in_words(diagnosis: Diagnosis, evidence: Sequence[Evidence], is_hpcbuild_ru
     """Fill in the summary and the fix. A run of hpcbuild gets only the advice for hpcbuild, if there is any."""
     causes = catalogue().causes
     cause = causes.get(diagnosis.described_by or diagnosis.cause, causes["unknown"])
-    summary = diagnosis.summary or cause.summary
+    summary = cause.summary
     fix, with_hpcbuild = cause.fix, cause.with_hpcbuild
     if rule := diagnosis.rule:
         summary = rule.summary or summary

@@ -6,7 +6,7 @@ import itertools
 import re
 import textwrap
 
-from orchestrator.diagnosis.catalogue import Cause, catalogue, read_rules_file
+from orchestrator.diagnosis.catalogue import catalogue, read_rules_file
 from orchestrator.diagnosis.facts import fill
 
 _WIDTH = 79
@@ -14,25 +14,27 @@ _WORD = re.compile(r"(?:`[^`]*`|\S)+")
 _NO_BREAK = "\N{NO-BREAK SPACE}"
 
 
-def plain_page(cause: Cause) -> str:
-    """Return one cause's page as wrapped text. A command in backticks stays on one line, to be copied."""
-    parts = [cause.id]
-    for heading, text in _sections(cause):
-        words = [word.replace(" ", _NO_BREAK) for word in _WORD.findall(text)]
-        lines = textwrap.wrap(" ".join(words), _WIDTH - 2, break_long_words=False, break_on_hyphens=False)
-        parts.append("\n  ".join([heading, *lines]).replace(_NO_BREAK, " "))
-    return "\n\n".join(parts) + "\n"
+def cause_page(name: str) -> str | None:
+    """Return a cause's page as wrapped text, or None if there is no such id.
 
-
-def _sections(cause: Cause) -> list[tuple[str, str]]:
-    """Return the headings and texts of a cause's page."""
-    texts = {
+    A command in backticks stays on one line, to be copied.
+    """
+    cause = catalogue().causes.get(name)
+    if cause is None:
+        return None
+    sections = {
         "Symptom": cause.symptom,
         "Cause": cause.summary,
         "Fix": cause.fix,
         "With hpcbuild": cause.with_hpcbuild,
     }
-    return [(heading, fill(text, {})) for heading, text in texts.items() if text]
+    parts = [cause.id]
+    for heading, text in sections.items():
+        if text:
+            words = [word.replace(" ", _NO_BREAK) for word in _WORD.findall(fill(text, {}))]
+            lines = textwrap.wrap(" ".join(words), _WIDTH - 2, break_long_words=False, break_on_hyphens=False)
+            parts.append("\n  ".join([heading, *lines]).replace(_NO_BREAK, " "))
+    return "\n\n".join(parts) + "\n"
 
 
 def troubleshooting_page() -> str:

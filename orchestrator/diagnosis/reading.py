@@ -49,21 +49,9 @@ def clean_pieces(stream: BinaryIO) -> Iterator[bytes]:
         yield _unwrapped(piece) if len(piece) < PIECE_BYTES // 2 else piece
 
 
-def _reads(stream: BinaryIO) -> Iterator[bytes]:
-    """Full-sized reads, also from a pipe that hands over a few bytes at a time."""
-    data = bytearray()
-    while more := stream.read(PIECE_BYTES - len(data)):
-        data += more
-        if len(data) >= PIECE_BYTES:
-            yield bytes(data)
-            data.clear()
-    if data:
-        yield bytes(data)
-
-
 def _utf8_reads(stream: BinaryIO) -> Iterator[bytes]:
     """Yield the log as UTF-8, with a replacement character for whatever cannot be decoded."""
-    reads = _reads(stream)
+    reads = iter(lambda: stream.read(PIECE_BYTES) or b"", b"")  # A stream that does not block may give None.
     first = next(reads, b"")
     encoding = json.detect_encoding(first[:3])  # Given three bytes, it goes by the byte order mark alone.
     for text in codecs.iterdecode(itertools.chain([first], reads), encoding, "replace"):

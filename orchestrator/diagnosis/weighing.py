@@ -20,8 +20,7 @@ class Diagnosis:
     facts: dict[str, str] = field(default_factory=dict)
     described_by: str = ""  # the cause whose summary and fix to give, where that is not `cause`
     rule: Rule | None = None  # the rule that decided, whose wording replaces the cause's
-    summary: str = ""  # replaces the summary where no rule decided
-    message: str = ""  # a job's own words, which are no template
+    message: str = ""  # replaces the summary; it may be a job's own words, so it is no template
 
 
 @dataclass(frozen=True)
@@ -165,7 +164,7 @@ class Diagnoser:
             return Diagnosis("none", successes[-1:])
         if not doubts and self._anywhere(self.signals["collect-env"]):
             return Diagnosis("none")
-        return Diagnosis("unknown", doubts[:1], summary=_NOT_UNDERSTOOD)
+        return Diagnosis("unknown", doubts[:1], message=_NOT_UNDERSTOOD)
 
 
 def _earliest_unexplained(rivals: list[_Candidate]) -> _Candidate:

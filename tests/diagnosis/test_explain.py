@@ -9,9 +9,9 @@ import pytest
 
 from orchestrator.diagnosis import catalogue as catalogue_module
 from orchestrator.diagnosis.catalogue import catalogue
-from orchestrator.diagnosis.explain import cause_page, explain_cause, explain_files, explain_stream
+from orchestrator.diagnosis.explain import explain_cause, explain_files, explain_stream
 from orchestrator.diagnosis.facts import CHECKS
-from orchestrator.diagnosis.manual import troubleshooting_page
+from orchestrator.diagnosis.manual import cause_page, troubleshooting_page
 from orchestrator.diagnosis.patterns import left_regex, needle_regex
 from orchestrator.errors import InputError
 from tests.beds.machine import PROJECT
