@@ -1,22 +1,22 @@
-"""Candidates for shell completion."""
+"""Candidates for shell completion. Typer keeps those that start with what is typed."""
 
 
-def sites(incomplete: str) -> list[str]:
+def sites() -> list[str]:
     from orchestrator.config.catalog import names
     from orchestrator.home import Home
 
-    return [name for name in names(Home.from_environment(), "site-configs") if name.startswith(incomplete)]
+    return names(Home.from_environment(), "site-configs")
 
 
-def recipes(incomplete: str) -> list[str]:
+def recipes() -> list[str]:
     from orchestrator.config.catalog import names
     from orchestrator.home import Home
 
-    return [name for name in names(Home.from_environment(), "recipes") if name.startswith(incomplete)]
+    return names(Home.from_environment(), "recipes")
 
 
-def runs(incomplete: str) -> list[str]:
+def runs() -> list[str]:
     from orchestrator.home import Home
     from orchestrator.runs.folder import run_ids
 
-    return [run for run in run_ids(Home.from_environment()) if run.startswith(incomplete)]
+    return run_ids(Home.from_environment())

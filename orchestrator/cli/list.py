@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from orchestrator.cli.options import EnvOption, ImageOption, JsonOption, SiteOption
-from orchestrator.cli.output import Output, warn
+from orchestrator.cli.output import Output, command, warn
 
 if TYPE_CHECKING:
     from orchestrator.inventory.packages import PackageSummary
@@ -69,8 +69,6 @@ def _origin(summary: "PackageSummary") -> str:
 
 
 def _advice(summary: "PackageSummary") -> str:
-    from orchestrator.cli.output import command
-
     if summary.state == "damaged":
         return "Install a damaged package again, in the way that it came."
     if summary.state == "stale" and summary.how == "editable":

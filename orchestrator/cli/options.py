@@ -180,6 +180,9 @@ NoStartCheckOption = Annotated[
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Show the plan, and start nothing.")]
 ScriptsOption = Annotated[bool, typer.Option("--scripts", help="A dry run that shows the job scripts too.")]
 DetachOption = Annotated[bool, typer.Option("--detach", help="Return once the jobs are queued.")]
+MailOption = Annotated[
+    Optional[str], typer.Option(metavar="ADDRESS", help="Have Slurm send mail about each rebuild.")
+]
 RunArgument = Annotated[
     Optional[str],
     typer.Argument(metavar="[RUN]", help="A run, or the start of its id.", autocompletion=completion.runs),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Optional
 
 import typer
 
-from orchestrator.cli.options import JsonOption, SiteOption
+from orchestrator.cli.options import JsonOption, MailOption, SiteOption
 from orchestrator.cli.output import Output, warn
 
 if TYPE_CHECKING:
@@ -33,9 +33,7 @@ def add(
     notify: Annotated[
         Optional[str], typer.Option(metavar="COMMAND", help="Run this after a rebuild or a failure.")
     ] = None,
-    mail: Annotated[
-        Optional[str], typer.Option(metavar="ADDRESS", help="Have Slurm send mail about each rebuild.")
-    ] = None,
+    mail: MailOption = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the entry and its script only.")] = False,
     as_json: JsonOption = False,
 ) -> None:

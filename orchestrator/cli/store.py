@@ -9,6 +9,8 @@ import typer
 from orchestrator.cli.options import EnvOption, ImageOption, JsonOption, SiteOption
 from orchestrator.cli.output import Output, warn
 from orchestrator.errors import InputError
+from orchestrator.text import counted
+from orchestrator.units import parse_size, readable_bytes
 
 if TYPE_CHECKING:
     from orchestrator.config.site import Site
@@ -57,7 +59,6 @@ def list_entries(site: SiteOption = None, as_json: JsonOption = False) -> None:
     """List the built wheels, and the disk and the number of files that hpcbuild uses."""
     from orchestrator.inventory.disk import usage_by_kind
     from orchestrator.store.entries import last_used, size_of
-    from orchestrator.units import readable_bytes
 
     output, (home, _, store) = Output(as_json), _open(site)
     entries = store.entries()
@@ -90,8 +91,6 @@ def list_entries(site: SiteOption = None, as_json: JsonOption = False) -> None:
 
 
 def _show_usage(output: Output, usages: list["DiskUsage"]) -> None:
-    from orchestrator.units import readable_bytes
-
     rows = [("KIND", "SIZE", "FILES", "FOLDER")]
     for usage in usages:
         if usage.files:
@@ -146,8 +145,6 @@ def prune(
     """Remove the least recently used wheels, snapshots, mirrors and tools. What an env or a run needs stays."""
     from orchestrator.runs import pruning
     from orchestrator.store.entries import size_of
-    from orchestrator.text import counted
-    from orchestrator.units import parse_size, readable_bytes
 
     output, (home, chosen, store) = Output(as_json), _open(site)
     limit = chosen.storage.store_size

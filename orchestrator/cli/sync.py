@@ -6,7 +6,7 @@ from typing import Annotated, Optional
 
 import typer
 
-from orchestrator.cli.options import JsonOption, SiteOption
+from orchestrator.cli.options import JsonOption, MailOption, SiteOption
 from orchestrator.cli.output import Output, warn
 from orchestrator.errors import InputError
 
@@ -25,9 +25,7 @@ def sync(
     notify: Annotated[
         Optional[str], typer.Option(metavar="COMMAND", help="Give each rebuild or failure to this on stdin.")
     ] = None,
-    mail: Annotated[
-        Optional[str], typer.Option(metavar="ADDRESS", help="Have Slurm send mail about each rebuild.")
-    ] = None,
+    mail: MailOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Rebuild whatever is out of date. With nothing to do, it prints nothing."""
