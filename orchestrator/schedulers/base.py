@@ -21,7 +21,6 @@ class Objection(NamedTuple):
     """What was asked for, in the scheduler's own syntax."""
     is_temporary: bool = False
     """The job would only have to wait."""
-    accounts: Sequence[str] = ()
 
 
 class Trial(NamedTuple):

@@ -101,7 +101,7 @@ def reviewed(job: JobId, state: JobState) -> JobState:
         return state._replace(cause=_INVALID[state.reason] if _is_still_invalid(job) else None)
     if state.reason.startswith("Partition") or (state.cause or "").startswith("slurm-"):
         # The reason of a job with several partitions is about the one that was tried last.
-        if state.is_stuck and not _has_one_partition(job):
+        if state.is_stuck and not _request_in_one_partition(job):
             return state._replace(cause=None, is_held=False)
     elif _exceeds_limit_alone(job, state.reason):
         return state._replace(cause="slurm-qos-limit")
@@ -118,9 +118,9 @@ def _request_of(job: JobId) -> _Request | None:
     return None
 
 
-def _has_one_partition(job: JobId) -> bool:
+def _request_in_one_partition(job: JobId) -> _Request | None:
     request = _request_of(job)
-    return request is not None and "," not in request.partition
+    return request if request and "," not in request.partition else None
 
 
 def _is_still_invalid(job: JobId) -> bool:
@@ -139,10 +139,7 @@ def _exceeds_limit_alone(job: JobId, reason: str) -> bool:
     """Return whether the reason names a limit on running jobs that is smaller than this one job."""
     for pattern, column in _SHARED_LIMITS.items():
         named = re.fullmatch(pattern, reason)
-        if named and named[1] in _RESOURCES:
-            request = _request_of(job)
-            if request is None or "," in request.partition:
-                return False
+        if named and named[1] in _RESOURCES and (request := _request_in_one_partition(job)):
             return _is_past(_amounts(request.resources), _RESOURCES[named[1]], job, request, reason, column)
     return False
 
@@ -154,8 +151,8 @@ def _needs_a_raised_limit(job: JobId, reason: str) -> bool:
     Such a job is not cancelled: the first is often lifted, and a usage factor may change the second.
     """
     minutes = re.fullmatch(_RUN_MINUTES, reason)
-    request = _request_of(job) if minutes or reason in _JOB_COUNTS else None
-    if request is None or "," in request.partition:
+    request = _request_in_one_partition(job) if minutes or reason in _JOB_COUNTS else None
+    if request is None:
         return False
     if minutes is None:
         return _is_past({"jobs": 1}, "jobs", job, request, reason, _JOB_COUNTS[reason])
