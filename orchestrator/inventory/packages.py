@@ -26,8 +26,6 @@ from orchestrator.sources.index_memory import local_path
 from orchestrator.store import envs
 from orchestrator.text import counted
 
-State = Literal["ok", "stale", "damaged", "unknown"]
-
 _progress = logging.getLogger(__name__)
 
 
@@ -62,7 +60,7 @@ class PackageSummary:
     revision: str | None = None
     built_for: BuiltFor | None = None
     run: str | None = None
-    state: State = "ok"
+    state: Literal["ok", "stale", "damaged", "unknown"] = "ok"
     stale: bool | None = None
     """None if that cannot be told, as for a package that hpcbuild did not install."""
     missing: list[str] = field(default_factory=list)
@@ -170,9 +168,8 @@ def _built_for(key: Key) -> BuiltFor:
 
 
 def _add_damage(summary: PackageSummary, env: EnvFacts, package: PackageInEnv) -> None:
-    reasons = []
     if package.metadata is None:
-        reasons.append(f"it was installed for another Python than the env's {env.version}")
+        summary.reasons.append(f"it was installed for another Python than the env's {env.version}")
     # conda leaves out files that a package's RECORD lists.
     elif _is_in_env(env, package.metadata) and summary.installer != "conda":
         for path in sorted(installed.listed(package.metadata)):
@@ -180,16 +177,15 @@ def _add_damage(summary: PackageSummary, env: EnvFacts, package: PackageInEnv) -
                 summary.missing.append(str(path))
         if summary.missing:
             first = os.path.relpath(summary.missing[0], env.site_packages)
-            reasons.append(f"it lacks {counted(len(summary.missing), 'file')}, first {first}")
+            summary.reasons.append(f"it lacks {counted(len(summary.missing), 'file')}, first {first}")
         elif package.record and not installed.is_whole(env.layout, package.name):
-            reasons.append("one of its files has another size than when it was installed")
+            summary.reasons.append("one of its files has another size than when it was installed")
     checkout = summary.origin if summary.how == "editable" else None
     if checkout and not Env.of(env).seeing(checkout).call(os.path.isdir, checkout):
         summary.missing.append(checkout)
-        reasons.append(f"its checkout {checkout} is gone")
-    if reasons:
+        summary.reasons.append(f"its checkout {checkout} is gone")
+    if summary.reasons:
         summary.state = "damaged"
-        summary.reasons += reasons
 
 
 def _add_staleness(
@@ -199,15 +195,11 @@ def _add_staleness(
     if summary.origin in summary.missing:
         return
     _progress.info("comparing %s with its source and toolchain", summary.name)
-    state: State = "ok"
     try:
         reasons = changes_of(probes, of_install(probes.home, env.layout, record, site)).reasons
-    except HpcbuildError as failure:
-        state, reasons = "unknown", [f"cannot tell whether it is stale: {failure.message}"]
-    else:
         summary.stale = bool(reasons)
-    if summary.stale:
-        state = "stale"
-    if summary.state == "ok":
-        summary.state = state
+    except HpcbuildError as failure:
+        reasons = [f"cannot tell whether it is stale: {failure.message}"]
+    if reasons and summary.state == "ok":
+        summary.state = "stale" if summary.stale else "unknown"
     summary.reasons += reasons

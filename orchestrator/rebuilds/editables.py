@@ -10,7 +10,6 @@ from orchestrator.errors import HpcbuildError
 from orchestrator.model.facts import EnvFacts
 from orchestrator.payload.base import files
 from orchestrator.payload.records.inputs import Key
-from orchestrator.payload.records.spec import InstallRecord
 from orchestrator.probe.probes import Probes
 from orchestrator.rebuilds.memory import Memory, keep, recall
 from orchestrator.rebuilds.sync import Event
@@ -38,7 +37,8 @@ def stale_editables(probes: Probes, pythons: Iterable[str], dry_run: bool) -> It
                 if is_known:
                     continue
             if reason:
-                detail = f"{reason}; it is editable, so rebuild it yourself: {_command(record, env)}"
+                command = ["hpcbuild", "submit", "-e", str(record.request.get("what")), "--env", env.prefix]
+                detail = f"{reason}; it is editable, so rebuild it yourself: {shlex.join(command)}"
                 yield Event("outdated", f"{record.package} in {env.prefix}", detail, notify=not dry_run)
 
 
@@ -51,7 +51,3 @@ def _why_stale(built: Key, env: EnvFacts) -> str | None:
         now = env.torch.version if env.torch else "none"
         return f"it was built for torch {built.parts['torch'].split()[0]}, and the env has another: {now}"
     return None
-
-
-def _command(record: InstallRecord, env: EnvFacts) -> str:
-    return shlex.join(["hpcbuild", "submit", "-e", str(record.request.get("what")), "--env", env.prefix])

@@ -10,25 +10,19 @@ from orchestrator.secrecy import public_text
 from orchestrator.text import printable
 
 
-def subject_of(event: Event) -> str:
-    subject = f"hpcbuild: {event.subject}: {event.kind}" + (f" ({event.cause})" if event.cause else "")
-    return printable(public_text(subject), keep="")
-
-
 def notify(command: str, event: Event) -> str | None:
     """The message goes to stdin and variables, never into the command. Returns what went wrong, if anything."""
+    heading = f"hpcbuild: {event.subject}: {event.kind}" + (f" ({event.cause})" if event.cause else "")
+    subject = printable(public_text(heading), keep="")
     variables = {
-        "HPCBUILD_SUBJECT": subject_of(event),
+        "HPCBUILD_SUBJECT": subject,
         "HPCBUILD_STATE": event.kind,
         "HPCBUILD_RUN": event.run or "",
         "HPCBUILD_CAUSE": event.cause or "",
     }
-    body = [
-        subject_of(event),
-        "",
-        event.detail,
-        *([f"The log: hpcbuild logs {event.run}"] if event.run else []),
-    ]
+    body = [subject, "", event.detail]
+    if event.run:
+        body.append(f"The log: hpcbuild logs {event.run}")
     message = printable(public_text("\n".join(body))) + "\n"
     answer = process.run(["sh", "-c", command], env={**os.environ, **variables}, stdin=message, timeout=120)
     return None if answer.ok else answer.complaint(1)

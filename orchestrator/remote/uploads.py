@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import io
 import os
@@ -27,18 +28,13 @@ class Upload:
 
     @cached_property
     def key(self) -> str:
-        try:
+        with _reading():
             return files.digest({name: _identity(path) for name, path in self.members.items()})[:20]
-        except OSError as error:
-            raise _unreadable(error) from None
 
     def pack(self, into: IO[bytes]) -> None:
-        try:
-            with tarfile.open(fileobj=into, mode="w:gz", compresslevel=1) as archive:
-                for name, path in sorted(self.members.items()):
-                    _add(archive, name, path)
-        except OSError as error:
-            raise _unreadable(error) from None
+        with _reading(), tarfile.open(fileobj=into, mode="w:gz", compresslevel=1) as archive:
+            for name, path in sorted(self.members.items()):
+                _add(archive, name, path)
 
 
 @dataclass(frozen=True)
@@ -62,7 +58,7 @@ Word = Union[str, Uploaded]
 
 def tree(folder: Path, skip: Callable[[Path], bool]) -> Iterator[Path]:
     """What is below `folder` and can be copied. Links are not followed."""
-    try:
+    with _reading():
         children = [path for path in folder.iterdir() if not skip(path)]
         for path in children:
             if path.is_symlink() or path.is_file():
@@ -70,15 +66,17 @@ def tree(folder: Path, skip: Callable[[Path], bool]) -> Iterator[Path]:
             elif path.is_dir():
                 yield path
                 yield from tree(path, skip)
+
+
+@contextlib.contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
-        raise _unreadable(error) from None
-
-
-def _unreadable(error: OSError) -> InputError:
-    return InputError(
-        f"cannot upload {error.filename or 'the inputs'}: {error.strerror or error}",
-        fix="Make it readable, or move it out of the folder.",
-    )
+        raise InputError(
+            f"cannot upload {error.filename or 'the inputs'}: {error.strerror or error}",
+            fix="Make it readable, or move it out of the folder.",
+        ) from None
 
 
 def _censored(path: Path) -> bytes | None:
