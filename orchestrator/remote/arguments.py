@@ -61,6 +61,8 @@ class CommandLine:
                 arguments.append(TypedWord("", word, _OPERAND_ROLES.get(command)))
                 if not command or command in GROUPS:
                     command = f"{command} {word}".strip()
+            elif len(option) > 2 and VALUE_OPTION.fullmatch(word[:2]):  # Like -rFILE.
+                arguments.append(TypedWord(word[:2], word[2:], _OPTION_ROLES.get(word[:2])))
             elif (
                 VALUE_OPTION.fullmatch(option) and (text := value if equals else next(rest, None)) is not None
             ):

@@ -77,6 +77,13 @@ def test_only_inputs_that_exist_here_are_uploaded(line, uploaded):
     assert [getattr(word, "name", word) for word in sent] == line.replace("source=", "source ").split()
 
 
+def test_a_short_option_may_be_joined_to_its_value():
+    write({"needs.txt": ""})
+    _, option, file, *rest = words("submit", "-rneeds.txt", "-Ca=b")
+    assert (option, packed(file), rest) == ("-r", {"needs.txt": ""}, ["-C", "a=b"])
+    assert CommandLine.parse(["lock", "-opylock.mine.toml"]).value("-o") == "pylock.mine.toml"
+
+
 def test_the_relay_knows_every_group_and_every_option_with_a_value():
     top = typer.main.get_command(app).commands
     assert {name for name, command in top.items() if hasattr(command, "commands")} == GROUPS
