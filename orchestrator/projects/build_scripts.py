@@ -12,6 +12,7 @@ from pathlib import Path
 from orchestrator.projects import finding, imports
 from orchestrator.sources import file_kinds
 from orchestrator.sources.metadata import distribution_in
+from orchestrator.sources.syntax import assignments, last_name
 
 _DEEPEST = 8
 
@@ -85,25 +86,18 @@ def read(file: Path, source: bytes) -> BuildScript | None:
     )
 
 
-def called_name(call: ast.Call) -> str:
-    return getattr(call.func, "id", "") or getattr(call.func, "attr", "")
-
-
 def _is_setup_with_extensions(call: ast.Call) -> bool:
-    return called_name(call) == "setup" and any(each.arg == "ext_modules" for each in call.keywords)
+    return last_name(call.func) == "setup" and any(each.arg == "ext_modules" for each in call.keywords)
 
 
 def _extension_names(tree: ast.Module, calls: list[ast.Call], folder: Path) -> Iterator[str | None]:
     """Yield the name of each extension, or None where the script computes it."""
-    constants = {}
-    for node in tree.body:
-        if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
-            constants[node.targets[0].id] = node.value
+    constants = assignments(tree)
     for call in calls:
-        if called_name(call) == "cythonize":
+        if last_name(call.func) == "cythonize":
             for file in folder.rglob("*.pyx"):
                 yield file.stem
-        elif called_name(call).lower().endswith("extension"):
+        elif last_name(call.func).lower().endswith("extension"):
             given = [*call.args, *(each.value for each in call.keywords if each.arg == "name"), call][0]
             if isinstance(given, ast.Name):
                 given = constants.get(given.id, given)

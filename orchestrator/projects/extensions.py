@@ -16,10 +16,12 @@ from packaging.utils import canonicalize_name
 
 from orchestrator.model.findings import Finding, mended, warning
 from orchestrator.projects import build_scripts, commands, entry_points, imports
-from orchestrator.projects.build_scripts import BuildScript, called_name
+from orchestrator.projects.build_scripts import BuildScript
 from orchestrator.projects.imports import Import, Reached
 from orchestrator.projects.listing import Listed, shown
 from orchestrator.sources.metadata import SCRIPT_SETTING
+from orchestrator.sources.syntax import last_name
+from orchestrator.text import first_few
 
 _MOST_FILES_NAMED = 3
 _COMPILING_CALLS = {"cpp_extension": ("load", "load_inline"), "compiler": ("SourceModule",)}
@@ -153,9 +155,7 @@ class Extensions:
                 places.append(f"{shown(file)}:{line}")
         if not places:
             return []
-        found = f"the project compiles code at first use: {', '.join(places[:_MOST_FILES_NAMED])}"
-        if len(places) > _MOST_FILES_NAMED:
-            found += f" and {len(places) - _MOST_FILES_NAMED} more"
+        found = f"the project compiles code at first use: {first_few(places, _MOST_FILES_NAMED)}"
         fix = 'Your own jobs need nvcc and a C++ compiler. Start them with: eval "$(hpcbuild env)"'
         return [warning("compiles-at-first-use", found, fix=fix)]
 
@@ -219,7 +219,7 @@ def _line_that_compiles(source: bytes) -> int | None:
         if isinstance(node.func, ast.Name) and node.func.id in functions:
             return node.lineno
         if isinstance(node.func, ast.Attribute):
-            owner = getattr(node.func.value, "id", "") or getattr(node.func.value, "attr", "")
-            if owner in modules and called_name(node) in _COMPILING_CALLS[modules[owner]]:
+            owner = last_name(node.func.value)
+            if owner in modules and node.func.attr in _COMPILING_CALLS[modules[owner]]:
                 return node.lineno
     return None

@@ -6,10 +6,8 @@ This proposes: it decides no condition. `payload/starts/` confirms, in the env.
 from __future__ import annotations
 
 import ast
-import contextlib
 import os
 import re
-import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,6 +16,7 @@ from typing import NamedTuple
 
 from orchestrator.projects import search_path
 from orchestrator.projects.listing import shown
+from orchestrator.sources import syntax
 
 _LARGEST_FILE = 5_000_000
 _IMPORT_FUNCTIONS = ("import_module", "__import__")
@@ -244,10 +243,8 @@ def read_source(file: Path) -> bytes:
 
 def parse(source: bytes) -> ast.Module:
     """Return the file's tree. Of one that is written for another Python, return its one-line imports."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-            return ast.parse(source)
+    if tree := syntax.parse(source):
+        return tree
     body: list[ast.stmt] = []
     for number, line in enumerate(source.decode(errors="replace").splitlines()):
         text = line.partition("#")[0].strip()
@@ -255,8 +252,7 @@ def parse(source: bytes) -> ast.Module:
             continue
         if text.endswith(("(", ",", "\\")):
             text = text.partition(" import")[0] + " import *"
-        with contextlib.suppress(SyntaxError, ValueError):
-            found = ast.parse(f"if indented: {text}" if line[0].isspace() else text)
+        if found := syntax.parse(f"if indented: {text}" if line[0].isspace() else text):
             body += ast.increment_lineno(found, number).body
     return ast.Module(body, [])
 
@@ -290,7 +286,7 @@ def _statements(body: Iterable[ast.AST], optional: bool) -> Iterator[_Statement]
 def _mentions(test: ast.expr, name: str) -> bool:
     if isinstance(test, ast.Compare):
         test = test.left
-    return name in (getattr(test, "id", None), getattr(test, "attr", None))
+    return syntax.last_name(test) == name
 
 
 def _gives_up(handler: ast.ExceptHandler) -> bool:

@@ -6,6 +6,8 @@ import ast
 import os
 from pathlib import Path
 
+from orchestrator.sources.syntax import last_name
+
 _SAME_PATH = ("abspath", "realpath", "normpath", "str", "Path", "resolve", "absolute", "as_posix", "fspath")
 _ADDS = ("append", "insert", "extend", "addsitedir")
 
@@ -23,7 +25,7 @@ def added_folders(tree: ast.Module, file: Path, project: Path) -> list[Path]:
             value = _value(node.value, values)
             if value is not None:
                 values[node.targets[0].id] = value
-        elif isinstance(node, ast.Call) and (_edits_path(node) or _name(node.func) in helpers):
+        elif isinstance(node, ast.Call) and (_edits_path(node) or last_name(node.func) in helpers):
             added += node.args[-1:]
         elif isinstance(node, (ast.Assign, ast.AugAssign)) and _edits_path(node):
             added.append(node.value)
@@ -41,10 +43,10 @@ def added_folders(tree: ast.Module, file: Path, project: Path) -> list[Path]:
 def _edits_path(node: ast.AST) -> bool:
     if isinstance(node, ast.Call):
         owner = getattr(node.func, "value", None)
-        return _name(node.func) in _ADDS and _name(owner) in ("path", "site")
+        return last_name(node.func) in _ADDS and last_name(owner) in ("path", "site")
     if isinstance(node, ast.Assign):
         return isinstance(node.targets[0], ast.Attribute) and node.targets[0].attr == "path"
-    return isinstance(node, ast.AugAssign) and _name(node.target) == "path"
+    return isinstance(node, ast.AugAssign) and last_name(node.target) == "path"
 
 
 def _elements(node: ast.expr) -> list[ast.expr]:
@@ -53,10 +55,6 @@ def _elements(node: ast.expr) -> list[ast.expr]:
     if isinstance(node, ast.BinOp) and ast.List in (type(node.left), type(node.right)):
         return _elements(node.left) + _elements(node.right)
     return [node]
-
-
-def _name(node: ast.AST | None) -> str:
-    return str(getattr(node, "attr", "") or getattr(node, "id", ""))
 
 
 def _value(node: ast.expr, values: dict[str, str]) -> str | None:
@@ -93,7 +91,7 @@ def _evaluate(node: ast.expr, values: dict[str, str]) -> str:
 
 
 def _call(node: ast.Call, values: dict[str, str]) -> str:
-    name = _name(node.func)
+    name = last_name(node.func)
     if name in ("getcwd", "cwd"):
         return os.curdir
     arguments = [_evaluate(argument, values) for argument in node.args]

@@ -26,7 +26,7 @@ from orchestrator.projects.listing import Listed, Listing, is_package
 from orchestrator.projects.proposals import Proposal, name_of, of_other_files, proposals
 from orchestrator.projects.requirements import parse_requirement
 from orchestrator.projects.survey import Survey
-from orchestrator.sources.metadata import describe, distribution_in
+from orchestrator.sources.metadata import describe_folder, distribution_in
 from orchestrator.text import first_few
 
 _MOST_NAMED = 6
@@ -200,7 +200,8 @@ class Unlisted:
             self._from_index.add(name)
         self._settled.add(name)
         if listed.path and os.path.isdir(listed.path):
-            self._settled.add(*_names_in(_declared(listed.path), self._project))
+            declared = describe_folder(listed.path).get("requires", ())
+            self._settled.add(*_names_in(declared, self._project))
             if listed.path != self._project:
                 self._settled.add(*_modules_in(listed.path))
 
@@ -304,18 +305,6 @@ def _modules_in(folder: Path) -> list[str]:
     return [
         module.name for module in pkgutil.iter_modules([str(folder), str(folder / "src")]) if module.ispkg
     ]
-
-
-def _declared(folder: Path) -> Sequence[str]:
-    """Return the requirements that a package's own files state plainly."""
-
-    def read(name: str) -> str:
-        return read_source(folder / name).decode("utf-8-sig", "replace")
-
-    try:
-        return list(describe(read, [], str(folder), "", ())["requires"])
-    except InputError:
-        return []
 
 
 def _names_in(requirements: Sequence[str], project: Path) -> set[str]:

@@ -10,7 +10,6 @@ import os
 import posixpath
 import re
 import sys
-import warnings
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import Any, Callable
@@ -19,6 +18,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from orchestrator.errors import InputError
+from orchestrator.sources import syntax
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -71,33 +71,18 @@ def describe(
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{origin}: pyproject.toml: {error}", fix="Correct it.") from None
     release = email.parser.HeaderParser().parsestr(beside_setup("PKG-INFO"))
-    keywords, table, config = (
-        _setup_keywords(setup),
-        _table(project, "project"),
-        _setup_cfg(beside_setup("setup.cfg")),
-    )
-    requires = (
-        release.get_all("Requires-Dist") or table.get("dependencies") or keywords.get("install_requires")
-    )
-    name = (
-        release["Name"]
-        or table.get("name")
-        or keywords.get("name")
-        or config.get("metadata", "name", fallback=None)
-    )
-    python = (
-        release["Requires-Python"]
-        or table.get("requires-python")
-        or keywords.get("python_requires")
-        or config.get("options", "python_requires", fallback=None)
-    )
-    version = (
-        release["Version"]
-        or table.get("version")
-        or keywords.get("version")
-        or config.get("metadata", "version", fallback=None)
-    )
+    keywords, table = _setup_keywords(setup), _table(project, "project")
+    config = _setup_cfg(beside_setup("setup.cfg"))
+
+    def stated(header: Any, key: str, keyword: str, section: str) -> Any:
+        """Return PKG-INFO's word, or else that of pyproject.toml, setup.py or setup.cfg."""
+        return header or table.get(key) or keywords.get(keyword) or config.get(section, keyword, fallback="")
+
+    name = stated(release["Name"], "name", "name", "metadata")
     name = name or _table(_table(project, "tool"), "poetry").get("name")
+    version = stated(release["Version"], "version", "version", "metadata")
+    python = stated(release["Requires-Python"], "requires-python", "python_requires", "options")
+    requires = stated(release.get_all("Requires-Dist"), "dependencies", "install_requires", "options")
     build_system = _table(project, "build-system")
     texts = {
         **{path: read(path) for path in also},
@@ -120,7 +105,7 @@ def describe(
         if isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name, re.ASCII)
         else None,
         "requires_python": python.strip() if isinstance(python, str) else "",
-        "requires": _strings(requires or config.get("options", "install_requires", fallback="")),
+        "requires": _strings(requires),
         "build_requires": _strings(build_system.get("requires") or keywords.get("setup_requires")),
         "texts": {path: text for path, text in texts.items() if text},
     }
@@ -129,16 +114,21 @@ def describe(
     return fields
 
 
-def distribution_in(folder: Path, script: str = "setup.py") -> str:
-    """Return the canonical name of the package in `folder`, or nothing if its files do not tell."""
+def describe_folder(folder: Path, script: str = "setup.py") -> dict[str, Any]:
+    """Like `describe`, for the build files in `folder` alone. Empty if they describe no package."""
 
     def read(name: str) -> str | None:
         return (folder / name).read_text("utf-8-sig", "replace") if os.path.isfile(folder / name) else None
 
     try:
-        return canonicalize_name(describe(read, [], str(folder), "", (), script)["distribution"] or "")
+        return describe(read, [], str(folder), "", (), script)
     except InputError:
-        return ""
+        return {}
+
+
+def distribution_in(folder: Path, script: str = "setup.py") -> str:
+    """Return the canonical name of the package in `folder`, or nothing if its files do not tell."""
+    return canonicalize_name(describe_folder(folder, script).get("distribution") or "")
 
 
 def _version(value: object) -> str | None:
@@ -204,31 +194,16 @@ def _setup_cfg(text: str) -> configparser.ConfigParser:
 
 def _setup_keywords(text: str) -> dict[str, Any]:
     """The arguments of setup() that are literals, or names given to literals."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    tree = syntax.parse(text)
+    if tree is None:
         return {}
-    assignments = (node for node in tree.body if isinstance(node, ast.Assign))
-    named = {
-        target.id: node.value
-        for node in assignments
-        for target in node.targets
-        if isinstance(target, ast.Name)
-    }
-    keywords = {}
+    keywords, named = {}, syntax.assignments(tree)
     for call in ast.walk(tree):
-        if isinstance(call, ast.Call) and "setup" in (
-            getattr(call.func, "id", ""),
-            getattr(call.func, "attr", ""),
-        ):
+        if isinstance(call, ast.Call) and syntax.last_name(call.func) == "setup":
             for keyword in call.keywords:
-                value = (
-                    named.get(keyword.value.id, keyword.value)
-                    if isinstance(keyword.value, ast.Name)
-                    else keyword.value
-                )
+                value = keyword.value
+                if isinstance(value, ast.Name):
+                    value = named.get(value.id, value)
                 with contextlib.suppress(ValueError, TypeError):
                     keywords[keyword.arg or ""] = ast.literal_eval(value)
     return keywords
