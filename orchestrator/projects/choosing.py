@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from orchestrator.errors import InputError
 from orchestrator.projects import texts
-from orchestrator.projects.commands import Command, commands
+from orchestrator.projects.commands import Command, common_commands
 from orchestrator.projects.proposals import arguments
 from orchestrator.projects.requirements import read_text
 
@@ -37,7 +37,7 @@ def narrowed(project: Path, candidates: list[Path]) -> list[Path]:
     suiting = list(filter(_is_for_this_platform, candidates)) or candidates
     if len(suiting) == 1:
         return suiting
-    installed = list(_installed(commands(project)))
+    installed = list(_installed(project))
     for command, file in installed:
         is_offered = file in suiting or (file not in candidates and file.suffix != ".toml")
         if is_offered and command.is_install_step:
@@ -50,7 +50,7 @@ def narrowed(project: Path, candidates: list[Path]) -> list[Path]:
 
 def installed_with(project: Path, chosen: Path) -> list[Path]:
     """Return the other files that the same instructions install, as further steps and not in its place."""
-    steps = [(command, file) for command, file in _installed(commands(project)) if command.is_install_step]
+    steps = [(command, file) for command, file in _installed(project) if command.is_install_step]
     own = next((command for command, file in steps if file == chosen), None)
     others: list[Path] = []
     for command, file in steps:
@@ -80,11 +80,9 @@ def _is_for_this_platform(file: Path) -> bool:
     return True
 
 
-def _installed(all_commands: Sequence[Command]) -> Iterator[tuple[Command, Path]]:
+def _installed(project: Path) -> Iterator[tuple[Command, Path]]:
     """Yield the project's files that its commands install."""
-    for command in all_commands:
-        if command.is_optional or command.is_for_other_platform:
-            continue
+    for command in common_commands(project):
         for name in _files_named(command.words):
             file = command.path(name)
             if file and file.is_file() and _is_for_this_platform(file):

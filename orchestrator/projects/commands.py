@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -45,18 +45,18 @@ class Clone(NamedTuple):
 @dataclass(frozen=True)
 class Command:
     file: Path
-    line: int
-    words: tuple[str, ...]
-    """Without a prompt, variables, `sudo` or `poetry run`. Any Python is `python`, and any pip is `pip`."""
-    variables: dict[str, str]
-    """Those that are set in front of it."""
     project: Path
     folder: Path | Clone | None
     """Where it would run: in the project, in another repository, or somewhere else."""
-    context: tuple[str, ...]
+    line: int = 0
+    words: tuple[str, ...] = ()
+    """Without a prompt, variables, `sudo` or `poetry run`. Any Python is `python`, and any pip is `pip`."""
+    variables: dict[str, str] = field(default_factory=dict)
+    """Those that are set in front of it."""
+    context: tuple[str, ...] = ("", "", "")
     """The headings above it, the sentence that leads to it, and its comments."""
-    is_inline: bool
-    clones: dict[str, Path | Clone]
+    is_inline: bool = False
+    clones: dict[str, Path | Clone] = field(default_factory=dict)
     """What the text has cloned so far, by the name of its folder."""
 
     @property
@@ -83,7 +83,7 @@ class Command:
 
     @property
     def is_optional(self) -> bool:
-        return is_optional(self.context)
+        return any(_OPTIONAL.search(text.lower()) for text in self.context)
 
     @property
     def is_for_other_platform(self) -> bool:
@@ -128,10 +128,6 @@ class Command:
         return path if os.path.exists(path) else None
 
 
-def is_optional(context: tuple[str, ...]) -> bool:
-    return any(_OPTIONAL.search(text.lower()) for text in context)
-
-
 def is_for_other_platform(context: tuple[str, ...]) -> bool:
     """Return whether the nearest mention of a platform is of another than Linux with CUDA."""
     for text in reversed(context):
@@ -146,14 +142,18 @@ def commands(project: Path) -> list[Command]:
     """Return the commands of all the project's texts, the README's first."""
     found: list[Command] = []
     for file in texts.texts(project):
-        found += commands_in(file, project)
+        found += commands_in(file, project, project)
     return found
 
 
-def commands_in(file: Path, project: Path, folder: Path | None = None) -> Iterator[Command]:
-    """Yield the commands of one text or shell script that starts in `folder`, by default the project's top."""
-    start = folder or project
-    last = Command(file, 0, (), {}, project, start, (), False, {})
+def common_commands(project: Path) -> list[Command]:
+    """Return those that are neither optional nor for another platform."""
+    return [each for each in commands(project) if not (each.is_optional or each.is_for_other_platform)]
+
+
+def commands_in(file: Path, project: Path, start: Path) -> Iterator[Command]:
+    """Yield the commands of one text or shell script, which begins in the folder `start`."""
+    last = Command(file, project, start)
     comment, own = "", own_names(project)
     for line in texts.lines_of(file):
         text = line.text
@@ -176,24 +176,13 @@ def commands_in(file: Path, project: Path, folder: Path | None = None) -> Iterat
                 continue
         simple_commands, remark = split(text)
         before = last.folder
-        for words in simple_commands:
-            words, variables = _bare(words)
-            if not words:
-                continue
-            context = (*line.context, comment, remark)
-            command = Command(
-                file,
-                line.number,
-                tuple(words),
-                variables,
-                project,
-                last.folder,
-                context,
-                line.is_inline,
-                last.clones,
-            )
-            yield command
-            last = _after(command, own)
+        context = (*line.context, comment, remark)
+        last = replace(last, line=line.number, context=context, is_inline=line.is_inline)
+        for words, variables in map(_bare, simple_commands):
+            if words:
+                command = replace(last, words=words, variables=variables)
+                yield command
+                last = _after(command, own)
         if text.startswith("("):
             last = replace(last, folder=before)
 
@@ -201,12 +190,9 @@ def commands_in(file: Path, project: Path, folder: Path | None = None) -> Iterat
 def commands_of_task(place: str, text: str, project: Path) -> Iterator[Command]:
     """Yield the commands of a task that an install file defines."""
     file, _, line = place.rpartition(":")
-    for words in split(text)[0]:
-        words, variables = _bare(words)
+    for words, variables in map(_bare, split(text)[0]):
         if words:
-            yield Command(
-                Path(file), int(line), tuple(words), variables, project, project, ("",) * 3, False, {}
-            )
+            yield Command(Path(file), project, project, int(line), words, variables)
 
 
 def split(text: str) -> tuple[list[list[str]], str]:
@@ -233,7 +219,7 @@ def split(text: str) -> tuple[list[list[str]], str]:
     return simple_commands, ""
 
 
-def _bare(words: list[str]) -> tuple[list[str], dict[str, str]]:
+def _bare(words: list[str]) -> tuple[tuple[str, ...], dict[str, str]]:
     """Return the command itself in its usual spelling, and the variables in front of it."""
     variables = {}
     while words:
@@ -250,7 +236,7 @@ def _bare(words: list[str]) -> tuple[list[str], dict[str, str]]:
         words = words[2:]
     elif words[:2] == ["uv", "pip"]:
         words = words[1:]
-    return words, variables
+    return tuple(words), variables
 
 
 def _after(command: Command, own: list[str]) -> Command:

@@ -109,8 +109,7 @@ class Extensions:
 
     @functools.cached_property
     def _commands(self) -> list[commands.Command]:
-        found = commands.commands(self._project)
-        return [each for each in found if not (each.is_optional or each.is_for_other_platform)]
+        return commands.common_commands(self._project)
 
     def _is_in_the_instructions(self, script: BuildScript) -> bool:
         for command in self._commands:

@@ -6,11 +6,12 @@ This proposes: it decides no condition. `payload/starts/` confirms, in the env.
 from __future__ import annotations
 
 import ast
+import functools
 import os
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,11 +47,10 @@ class Import:
         return f"{shown(self.file)}:{self.line}"
 
 
-@dataclass
-class Reached:
-    files: dict[Path, bool] = field(default_factory=dict)
-    """The project's files, each with whether it is optional."""
-    imports: list[Import] = field(default_factory=list)
+class Reached(NamedTuple):
+    files: set[Path]
+    """The project's own."""
+    imports: list[Import]
 
     @property
     def required(self) -> list[Import]:
@@ -87,34 +87,28 @@ def follow(project: Path, scripts: Iterable[Path], python_path: Sequence[Path] =
 
 class _Reader:
     def __init__(self, project: Path) -> None:
-        self.files: dict[Path, bool] = {}
+        self.files: set[Path] = set()
         self.imports: dict[tuple[Path, int, str], Import] = {}
         self._project = project
-        self._parsed: dict[Path, _Parsed] = {}
-        self._words: dict[Path, frozenset[str]] = {}
-        self._listings: dict[Path, frozenset[str]] = {}
+        # Remembered by this reader alone, since a submodule may be fetched before the next.
+        self._parse = functools.cache(_parse)
+        self._words = functools.cache(_words)
+        self._listing = functools.cache(_listing)
 
     def walk(self, scripts: Sequence[Path], path: list[Path]) -> None:
         files, imports = self._reach(scripts, path)
         # A module such as _init_paths.py extends the path for imports that were read before it.
-        while added := self._added_folders(files, path):
+        while added := _added_folders(files.values(), path):
             path = [*path, *added]
             files, imports = self._reach(scripts, path)
-        for file, optional in files.items():
-            self.files[file] = optional and self.files.get(file, True)
+        self.files.update(files)
         for found in imports:
             key = (found.file, found.line, found.module)
             if key not in self.imports or not found.optional:
                 self.imports[key] = found
 
-    def _added_folders(self, files: Iterable[Path], path: list[Path]) -> list[Path]:
-        added = []
-        for file in files:
-            added += self._parse(file).folders
-        return [folder for folder in dict.fromkeys(added) if folder not in path]
-
-    def _reach(self, scripts: Sequence[Path], path: list[Path]) -> tuple[dict[Path, bool], list[Import]]:
-        files: dict[Path, bool] = {}
+    def _reach(self, scripts: Sequence[Path], path: list[Path]) -> tuple[dict[Path, _Parsed], list[Import]]:
+        files: dict[Path, _Parsed] = {}
         imports: list[Import] = []
         required, optional = deque(scripts), deque[Path]()
         # What is required comes first, so that a file is optional only if every way to it is.
@@ -123,8 +117,8 @@ class _Reader:
             file = (required or optional).popleft()
             if file in files:
                 continue
-            files[file] = is_optional
-            for statement in self._parse(file).statements:
+            files[file] = self._parse(file, self._project)
+            for statement in files[file].statements:
                 if is_optional or (statement.only_as_script and file not in scripts):
                     statement = statement._replace(optional=True)
                 modules, unanswered = self._resolve(file, statement, path)
@@ -158,13 +152,8 @@ class _Reader:
         for name in statement.names:
             found, inner = self._find(name, folders)
             files = files + found
-            if (
-                folders
-                and not found
-                and not inner
-                and name != "*"
-                and not self._binds(folders[0], name, file)
-            ):
+            is_answered = found or inner or name == "*"
+            if folders and not is_answered and not self._binds(folders[0], name, file):
                 unanswered.append(replace(missing, module=f"{module}.{name}", names=(), folder=folders[0]))
         if not files and not statement.level and not self._holds_python(folders, statement.names):
             return [], [missing]
@@ -173,14 +162,10 @@ class _Reader:
     def _binds(self, package: Path, name: str, importer: Path) -> bool:
         """Return whether the package's __init__.py mentions the name, so that it need not be a submodule."""
         file = package / "__init__.py"
-        if file not in self._words:
-            self._words[file] = frozenset(
-                re.findall(r"\w+|import \*", read_source(file).decode(errors="replace"))
-            )
         is_private = name.startswith("_") and not name.endswith("__")
         if file == importer or is_private:
             return False
-        return name in self._words[file] or "import *" in self._words[file]
+        return name in self._words(file) or "import *" in self._words(file)
 
     def _holds_python(self, folders: list[Path], names: tuple[str, ...]) -> bool:
         """Return whether a plain `import folder` may mean these folders, which have no __init__.py."""
@@ -204,26 +189,35 @@ class _Reader:
             return [folder.name]
         return list(folder.relative_to(self._project).parts)
 
-    def _listing(self, folder: Path) -> frozenset[str]:
-        if folder not in self._listings:
-            try:
-                self._listings[folder] = frozenset(os.listdir(folder))
-            except OSError:
-                self._listings[folder] = frozenset()
-        return self._listings[folder]
 
-    def _parse(self, file: Path) -> _Parsed:
-        if file not in self._parsed:
-            source = read_source(file)
-            tree = parse(source)
-            folders = []
-            if b"sys.path" in source or b"addsitedir" in source:
-                folders = search_path.added_folders(tree, file, self._project)
-            statements = list(_statements(tree.body, optional=False))
-            if b"import_module" in source or b"__import__" in source:
-                statements += _imports_by_call(tree)
-            self._parsed[file] = _Parsed(statements, folders)
-        return self._parsed[file]
+def _added_folders(files: Iterable[_Parsed], path: list[Path]) -> list[Path]:
+    added = []
+    for parsed in files:
+        added += parsed.folders
+    return [folder for folder in dict.fromkeys(added) if folder not in path]
+
+
+def _listing(folder: Path) -> frozenset[str]:
+    try:
+        return frozenset(os.listdir(folder))
+    except OSError:
+        return frozenset()
+
+
+def _words(file: Path) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+|import \*", read_source(file).decode(errors="replace")))
+
+
+def _parse(file: Path, project: Path) -> _Parsed:
+    source = read_source(file)
+    tree = parse(source)
+    folders = []
+    if b"sys.path" in source or b"addsitedir" in source:
+        folders = search_path.added_folders(tree, file, project)
+    statements = list(_statements(tree.body, optional=False))
+    if b"import_module" in source or b"__import__" in source:
+        statements += _imports_by_call(tree)
+    return _Parsed(statements, folders)
 
 
 def first_names(file: Path) -> set[str]:

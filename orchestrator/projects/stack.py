@@ -55,8 +55,8 @@ def mentions(project: Path) -> list[Mention]:
     of_commands: list[Mention] = []
     of_prose: list[Mention] = []
     of_images: list[Mention] = []
-    for command in commands.commands(project):
-        if not (command.is_optional or command.is_for_other_platform or texts.is_dockerfile(command.file)):
+    for command in commands.common_commands(project):
+        if not texts.is_dockerfile(command.file):
             of_commands += _in_words(command.place, command.words)
     for file in texts.texts(project):
         for line in texts.lines_of(file):
