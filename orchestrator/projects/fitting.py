@@ -41,14 +41,10 @@ def fit(listing: Listing, env: EnvFacts) -> tuple[list[Listed], list[Finding]]:
     wanted.remove(torch)
     if env.torch is None:
         fix = f"hpcbuild adds no torch to an env that exists. Install it yourself. Or: {_CREATE}"
-        return wanted, [
-            *findings,
-            error("torch-missing", f"{_asks(torch)}, and {env.name} has none", "", fix),
-        ]
+        findings.append(error("torch-missing", f"{_asks(torch)}, and {env.name} has none", "", fix))
+        return wanted, findings
     if torch.source or not accepts_in(env, Requirement(torch.what), env.torch.version):
-        tied = [
-            each for each in wanted if names.comes_with_torch(each.name) or names.follows_torch(each.name)
-        ]
+        tied = [each for each in wanted if names.is_tied_to_torch(each.name)]
         wanted = [each for each in wanted if each not in tied]
         wanted += [Listed(each.place, each.name) for each in tied if not names.comes_with_torch(each.name)]
         found = f"{_asks(torch)}, and the env has torch {env.torch.version}"
@@ -82,12 +78,8 @@ def _as_release(spec: CondaSpec) -> Listed:
 
 def constraints(listing: Listing, env: EnvFacts) -> list[Listed]:
     """Return the limits on versions, apart from those that the env's torch decides."""
-    limits = [
-        each
-        for each in for_python(listing.constraints, env.version)
-        if each.specifier and each.name != "torch"
-        if not (names.follows_torch(each.name) or names.comes_with_torch(each.name))
-    ]
+    limits = for_python(listing.constraints, env.version)
+    limits = [each for each in limits if each.specifier and not names.is_tied_to_torch(each.name)]
     is_numpy_open = "numpy" not in env.packages and not any(
         each.name == "numpy" and each.specifier for each in (*listing.requirements, *limits)
     )

@@ -35,6 +35,11 @@ def comes_with_torch(name: str) -> bool:
     return name.endswith("triton") or bool(re.fullmatch(r"nvidia-.*-cu\d+", name))
 
 
+def is_tied_to_torch(name: str) -> bool:
+    """Return whether the choice of torch decides this package's release."""
+    return name == "torch" or follows_torch(name) or comes_with_torch(name)
+
+
 def _matches(kind: str, conda_name: str) -> bool:
     return any(fnmatch.fnmatchcase(conda_name, pattern) for pattern in _tables()["conda"][kind].split())
 

@@ -138,10 +138,7 @@ def _pythons_for_pins(
     """Return those of `pythons` for which the pinned releases were built. A late Python cannot compile most."""
     pins = []
     for line in lines:
-        is_torchs = (
-            line.name == "torch" or names.follows_torch(line.name) or names.comes_with_torch(line.name)
-        )
-        if line.name and "==" in line.specifier and not (line.source or is_torchs):
+        if line.name and "==" in line.specifier and not (line.source or names.is_tied_to_torch(line.name)):
             pins.append(line)
     if len(pythons) == 1 or not pins:
         return pythons

@@ -14,7 +14,7 @@ from orchestrator.payload.records.index_rules import ProjectIndex
 from orchestrator.projects import indexes
 from orchestrator.projects.conda import add_spec
 from orchestrator.projects.listing import Listed, Listing, shown
-from orchestrator.projects.pyproject import TomlFile, with_source
+from orchestrator.projects.pyproject import TomlFile, as_table, with_source
 from orchestrator.projects.requirements import parse_requirement
 
 _CONDA_TABLES = ("build-dependencies", "host-dependencies", "dependencies")
@@ -87,9 +87,9 @@ class PixiManifest:
             pypi.update(toml.get(dict, "pypi-dependencies", below=target))
             tasks.update(toml.get(dict, "tasks", below=target))
         for name, value in conda.items():
-            self._add_conda_package(name, _as_table(value))
+            self._add_conda_package(name, as_table(value))
         for name, value in pypi.items():
-            self._listing.add(self._pypi_package(name, _as_table(value)))
+            self._listing.add(self._pypi_package(name, as_table(value)))
         for name, task in tasks.items():
             command = task.get("cmd", "") if isinstance(task, dict) else task
             text = " ".join(map(str, command)) if isinstance(command, list) else str(command)
@@ -127,9 +127,3 @@ class PixiManifest:
         for link in toml.items(dict, "find-links", below=table):
             place = toml.get(str, "url", below=link) or toml.get(str, "path", below=link)
             options.append(f"--find-links={toml.address(place)}")
-
-
-def _as_table(value: Any) -> dict[str, Any]:
-    if isinstance(value, dict):
-        return value
-    return {"version": str(value)}

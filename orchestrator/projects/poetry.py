@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
@@ -16,8 +15,9 @@ from orchestrator.model.findings import warning
 from orchestrator.payload.records.index_rules import ProjectIndex
 from orchestrator.planning.requirements import accepts
 from orchestrator.projects import indexes, markers
+from orchestrator.projects.fitting import suits_python
 from orchestrator.projects.listing import Listed, Listing
-from orchestrator.projects.pyproject import ProjectTables, TomlFile, with_marker, with_source
+from orchestrator.projects.pyproject import ProjectTables, TomlFile, as_table, with_marker, with_source
 from orchestrator.projects.requirements import parse_requirement
 from orchestrator.projects.tool_locks import Need, ToolLock, with_locked
 
@@ -62,13 +62,18 @@ def _alternatives(constraint: str, place: str) -> list[str]:
 
 def _pythons(constraint: str, place: str) -> frozenset[str]:
     """Return the series of Python that a constraint allows. In one, 3.9 stands for all its patch releases."""
-    allowed = set()
+    allowed: set[str] = set()
     for specifier in _alternatives(constraint, place):
-        limits = SpecifierSet(re.sub(r"(==3\.\d+)(?![.\d])", r"\1.*", specifier))
-        for series in markers.EVERY_PYTHON:
-            if any(limits.contains(f"{series}.{patch}") for patch in range(30)):
-                allowed.add(series)
+        limits = re.sub(r"(==3\.\d+)(?![.\d])", r"\1.*", specifier)
+        allowed.update(series for series in markers.EVERY_PYTHON if suits_python(limits, series))
     return frozenset(allowed)
+
+
+def _dependencies(table: dict[str, Any]) -> Iterable[tuple[str, dict[str, Any]]]:
+    """Yield each name with its details. A list gives several, for different machines."""
+    for name, value in table.items():
+        for details in value if isinstance(value, list) else [value]:
+            yield name, as_table(details)
 
 
 class PoetryProject:
@@ -140,12 +145,9 @@ class PoetryProject:
     def _requirements(self, table: dict[str, Any], wanted: Collection[str]) -> list[Listed]:
         """Return a table's requirements. Of the optional ones, only those that are `wanted`."""
         required = []
-        for name, value in table.items():
-            for details in value if isinstance(value, list) else [value]:
-                if not isinstance(details, dict):
-                    details = {"version": str(details)}
-                if name != "python" and (not details.get("optional") or canonicalize_name(name) in wanted):
-                    required.append(self._requirement(name, details))
+        for name, details in _dependencies(table):
+            if name != "python" and (not details.get("optional") or canonicalize_name(name) in wanted):
+                required.append(self._requirement(name, details))
         return required
 
     def _requirement(self, name: str, details: dict[str, Any]) -> Listed:
@@ -201,7 +203,7 @@ def _locked(lock: ToolLock, required: list[Listed], chosen: Collection[str]) -> 
                 version = toml.get(str, "version", below=package)
                 if not any(accepts(Requirement(f"name{each}"), version) for each in ranges):
                     continue
-                here &= _pythons(toml.get(str, "python-versions", below=package), lock.place(position))
+                here &= _pythons(toml.get(str, "python-versions", below=package), lock.places[position])
                 if isinstance(package.get("markers"), str):
                     here &= lock.pythons(package["markers"], chosen)
             needs.append(Need(position, tuple(map(canonicalize_name, extras)), here))
@@ -209,23 +211,20 @@ def _locked(lock: ToolLock, required: list[Listed], chosen: Collection[str]) -> 
         return needs
 
     def needs_of(position: int, extra: str) -> Iterable[Need]:
-        package, place = lock.packages[position], lock.place(position)
+        package, place = lock.packages[position], lock.places[position]
         wanted = set()
         for name in toml.get(dict, "extras", below=package):
             if canonicalize_name(name) == extra:
                 for text in toml.items(str, "extras", name, below=package):
                     wanted.add(canonicalize_name(re.split(r"[^\w.-]", text)[0]))
-        for name, value in toml.get(dict, "dependencies", below=package).items():
-            for details in value if isinstance(value, list) else [value]:
-                if not isinstance(details, dict):
-                    details = {"version": str(details)}
-                if details.get("optional") and canonicalize_name(name) not in wanted:
-                    continue
-                ranges = [""]
-                if len(lock.named(name)) > 1:
-                    ranges = _alternatives(toml.get(str, "version", below=details), place)
-                pythons = lock.pythons(toml.get(str, "markers", below=details), [extra])
-                yield from needs_for(name, ranges, toml.items(str, "extras", below=details), pythons)
+        for name, details in _dependencies(toml.get(dict, "dependencies", below=package)):
+            if details.get("optional") and canonicalize_name(name) not in wanted:
+                continue
+            ranges = [""]
+            if len(lock.named(name)) > 1:
+                ranges = _alternatives(toml.get(str, "version", below=details), place)
+            pythons = lock.pythons(toml.get(str, "markers", below=details), [extra])
+            yield from needs_for(name, ranges, toml.items(str, "extras", below=details), pythons)
 
     roots = []
     for listed in required:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +15,6 @@ from orchestrator.config.lock import LockTable, PackageTable
 from orchestrator.errors import InputError
 from orchestrator.projects.listing import Listed, Listing, shown
 from orchestrator.projects.pyproject import TomlFile
-from orchestrator.projects.requirements import read_text
 
 Table = TypeVar("Table", bound=BaseModel)
 _FIX = "Write it again with `hpcbuild lock`, or with the tool that made it."
@@ -49,13 +47,15 @@ def is_lock(file: Path) -> bool:
 
 def read_lock(file: Path, listing: Listing) -> None:
     """Add the lock to `listing`, with a line for each package, so that its folders are fetched and uploaded."""
-    label = shown(file)
+    toml, label = TomlFile(file), shown(file)
     try:
-        standard = pylock.Pylock.from_dict(TomlFile(file).values)
+        standard = pylock.Pylock.from_dict(toml.values)
     except pylock.PylockValidationError as mistake:
         raise InputError(f"{label}: {mistake}", fix=_FIX) from None
     own = _own_table(LockTable, standard.tool, label)
-    lock = LockFile(file, standard, own, _places(file, standard))
+    names = [package.name for package in standard.packages]
+    places = toml.places_of_tables("packages", len(names)) or [label] * len(names)
+    lock = LockFile(file, standard, own, dict(zip(names, places)))
     listing.files.append(file)
     listing.lock = lock
     listing.extras.update(standard.extras or (), standard.dependency_groups or ())
@@ -79,17 +79,6 @@ def _own_table(kind: type[Table], tools: Mapping[str, Any] | None, place: str) -
         first = mistakes.errors()[0]
         key = ".".join(["tool.hpcbuild", *map(str, first["loc"])])
         raise InputError(f"{place}: {key}: {first['msg'].removeprefix('Value error, ')}", fix=_FIX) from None
-
-
-def _places(file: Path, standard: pylock.Pylock) -> dict[str, str]:
-    """The TOML parser keeps no lines, but the packages come in the order of their headings."""
-    label, numbers = shown(file), []
-    for number, line in enumerate(read_text(file).split("\n"), 1):
-        if re.match(r"\s*\[\[\s*packages\s*\]\]", line):
-            numbers.append(number)
-    if len(numbers) != len(standard.packages):
-        return {package.name: label for package in standard.packages}
-    return {package.name: f"{label}:{number}" for package, number in zip(standard.packages, numbers)}
 
 
 def _line_of(lock: LockFile, package: pylock.Package) -> Listed:

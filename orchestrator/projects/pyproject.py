@@ -47,6 +47,14 @@ class TomlFile:
         found = re.search(pattern, self._text)
         return f"{self._label}:{self._text.count(chr(10), 0, found.start()) + 1 if found else 1}"
 
+    def places_of_tables(self, name: str, count: int) -> list[str]:
+        """Return where each [[name]] is written, or nothing unless there are `count` of them."""
+        places = []
+        for number, line in enumerate(self._text.split("\n"), 1):
+            if re.match(rf"\s*\[\[\s*{name}\s*\]\]", line):
+                places.append(f"{self._label}:{number}")
+        return places if len(places) == count else []
+
     def get(self, kind: type[T], *keys: str, below: Any = None) -> T:
         """Return the value at `keys`, or an empty one."""
         value: Any = self.values if below is None else below
@@ -163,6 +171,13 @@ class ProjectTables:
             for extra in listed.extras:  # An extra may be made of the project's other extras.
                 required += self._of_optional(canonicalize_name(extra), listed.marker)
         return required
+
+
+def as_table(dependency: Any) -> dict[str, Any]:
+    """To Poetry and pixi, a plain value is a dependency's version."""
+    if isinstance(dependency, dict):
+        return dependency
+    return {"version": str(dependency)}
 
 
 def with_marker(listed: Listed, marker: str) -> Listed:

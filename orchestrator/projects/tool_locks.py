@@ -19,7 +19,7 @@ from orchestrator.planning.requirements import accepts
 from orchestrator.projects import indexes, markers
 from orchestrator.projects.listing import Listed, Listing, shown
 from orchestrator.projects.pyproject import TomlFile, with_source
-from orchestrator.projects.requirements import parse_requirement, read_text
+from orchestrator.projects.requirements import parse_requirement
 from orchestrator.sources.index_memory import is_file_of_pypi
 
 _EXTRA_TEST = re.compile(r"""\bextra *(==|!=) *["']([^"']*)["']""")
@@ -39,10 +39,8 @@ class ToolLock:
         self.toml = TomlFile(file)
         self.packages = self.toml.items(dict, "package")
         self._listing = listing
-        self._places = []
-        for number, line in enumerate(read_text(file).split("\n"), 1):
-            if line.strip() == "[[package]]":
-                self._places.append(f"{shown(file)}:{number}")
+        count = len(self.packages)
+        self.places = self.toml.places_of_tables("package", count) or [f"{shown(file)}:1"] * count
         self._positions: dict[str, list[int]] = {}
         for position, package in enumerate(self.packages):
             name = canonicalize_name(self.toml.get(str, "name", below=package))
@@ -51,11 +49,6 @@ class ToolLock:
 
     def named(self, name: str) -> list[int]:
         return self._positions.get(canonicalize_name(name), [])
-
-    def place(self, position: int) -> str:
-        if len(self._places) == len(self.packages):
-            return self._places[position]
-        return f"{shown(self.toml.file)}:1"
 
     def pythons(self, marker: str, extras: Collection[str]) -> frozenset[str]:
         """Return the Pythons under which a marker holds, with all of `extras` chosen."""
@@ -87,7 +80,7 @@ class ToolLock:
 
     def line(self, position: int, pythons: frozenset[str], source: dict[str, Any]) -> Listed:
         """Return a package's requirement. `source` is a table as for `with_source`, or empty for a release."""
-        package, place = self.packages[position], self.place(position)
+        package, place = self.packages[position], self.places[position]
         text = self.toml.get(str, "name", below=package)
         if not source:
             text += "==" + self.toml.get(str, "version", below=package)
@@ -112,10 +105,8 @@ def with_locked(required: list[Listed], locked: list[Listed], listing: Listing) 
     locked = [each for each in locked if each.name not in outdated]
     names = {each.name for each in locked}
     for listed in required:
-        if listed.name in names and listed.source and not listed.path:
-            listed = replace(listed, source="")  # The lock's line has the commit.
         if listed.name in names and not listed.path:
-            listed = replace(listed, specifier="")
+            listed = replace(listed, source="", specifier="")  # The lock's line has the commit or version.
         kept.append(listed)
     return [*kept, *locked]
 
