@@ -34,14 +34,14 @@ class NoSiteError(InputError):
     """No site was named, and none matches this cluster."""
 
 
-def _files(home: Home, kind: Kind) -> list[Path]:
+def files_of(home: Home, kind: Kind | Literal["fixes"]) -> list[Path]:
     """In order of precedence, overridden ones included."""
     found = (sorted((folder / kind).glob("[!.]*")) for folder in home.config)
     return [file for files in found for file in files if file.suffix in SUFFIXES]
 
 
 def names(home: Home, kind: Kind) -> list[str]:
-    return list(dict.fromkeys(file.stem for file in _files(home, kind)))
+    return list(dict.fromkeys(file.stem for file in files_of(home, kind)))
 
 
 def is_path(text: str) -> bool:
@@ -59,7 +59,7 @@ def _locate(home: Home, kind: Kind, text: str, extenders: tuple[Path, ...] = ())
     if is_path(text):
         return _absolute(text, extenders[-1].parent if extenders else Path())
     # Skipping the extenders lets a user's delta.yaml extend the shipped delta.
-    matches = [file for file in _files(home, kind) if file.stem == text]
+    matches = [file for file in files_of(home, kind) if file.stem == text]
     if matches:
         return next((file for file in matches if file not in extenders), matches[-1])
     if os.path.isfile(text) and not extenders:
@@ -178,22 +178,20 @@ def find_recipe(home: Home, name_or_path: str) -> Recipe:
     file = _locate(home, "recipes", name_or_path)
     document = _layered(home, "recipes", file)
     recipe = validate(Recipe, document, name=document.values.get("name") or file.stem, origin=str(file))
+    paths: dict[str, object] = {}
     if recipe.source.git and not is_url(recipe.source.git):
         repository = _absolute(recipe.source.git, document.place(("source", "git")).file.parent)
-        recipe = recipe.model_copy(
-            update={"source": recipe.source.model_copy(update={"git": str(repository)})}
-        )
-    patches = tuple(
-        str(_absolute(patch, document.place(("patches",)).file.parent)) for patch in recipe.patches
-    )
-    recipe = recipe.model_copy(update={"patches": patches})
-    if recipe.check is None:
-        return recipe
-    place = document.place(("check",))
-    check = place.file.parent / recipe.check
-    if not os.path.isfile(check):
-        raise InputError(f"{place}: check: there is no file {check}", fix="Put the script beside the recipe.")
-    return recipe.model_copy(update={"check": str(check)})
+        paths["source"] = recipe.source.model_copy(update={"git": str(repository)})
+    folder = document.place(("patches",)).file.parent
+    paths["patches"] = tuple(str(_absolute(patch, folder)) for patch in recipe.patches)
+    if recipe.check is not None:
+        place = document.place(("check",))
+        check = place.file.parent / recipe.check
+        if not os.path.isfile(check):
+            fix = "Put the script beside the recipe."
+            raise InputError(f"{place}: check: there is no file {check}", fix=fix)
+        paths["check"] = str(check)
+    return recipe.model_copy(update=paths)
 
 
 def recipe_for(home: Home, package: str) -> Recipe | None:
@@ -202,7 +200,7 @@ def recipe_for(home: Home, package: str) -> Recipe | None:
     for name in known:
         if canonicalize_name(name) == wanted:
             return find_recipe(home, name)
-    stamps = repr([(str(file), stamp(file)) for file in _files(home, "recipes")])
+    stamps = repr([(str(file), stamp(file)) for file in files_of(home, "recipes")])
     for name in known:
         if _package_of(home, name, stamps) == wanted:
             return find_recipe(home, name)

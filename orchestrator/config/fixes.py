@@ -5,7 +5,7 @@ from typing import Annotated, Optional
 
 from pydantic import AfterValidator, model_validator
 
-from orchestrator.config.catalog import SUFFIXES
+from orchestrator.config.catalog import files_of
 from orchestrator.config.document import read_document
 from orchestrator.config.validation import validate
 from orchestrator.config.values import Count, Format, Line, Many, Model, Name
@@ -123,11 +123,9 @@ class FixesFile(Model):
 def known_fixes(home: Home) -> list[Fix]:
     """Return the fixes of all configuration folders. Of two with one name, the user's or the site's counts."""
     entries: dict[str, FixEntry] = {}
-    for folder in home.config:
-        for file in sorted((folder / "fixes").glob("[!.]*")):
-            if file.suffix in SUFFIXES:
-                for name, entry in validate(FixesFile, read_document(file)).fixes.items():
-                    entries.setdefault(name, entry)
+    for file in files_of(home, "fixes"):
+        for name, entry in validate(FixesFile, read_document(file)).fixes.items():
+            entries.setdefault(name, entry)
     return [as_fix(name, entry) for name, entry in entries.items() if entry.enabled]
 
 

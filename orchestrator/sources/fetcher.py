@@ -47,18 +47,16 @@ class Fetcher:
         """`snapshots` is where local folders are copied to, instead of the home's own folder for them."""
         self._home = home
         self._from_bundle = from_bundle
-        self._named = target.named
+        self._target = target
         self._folder_snapshots = snapshots or home.snapshots
         self._network = network
         self._python = python
         self._recipe = target.recipe
         self._location = target.location
-        self._pip_options = target.pip_options
         self._cache = Cache(home.cache)
         self._subdirectory = _normal(target.location.subdirectory or target.recipe.source.subdirectory)
         self._edited = [edit.file for edit in target.recipe.edits]
         self._script = target.script
-        self._day = target.day
         self._url = target.location.address
         self._checkout: Path | None = None
         self._tags: git.Tags | None = None
@@ -137,19 +135,15 @@ class Fetcher:
             return Source(**known)
         mirror.obtain(commit)
         origin = public_text(self._url)
-        fields = metadata.describe(
-            lambda path: mirror.read(commit, path),
-            mirror.names(commit),
-            origin,
-            self._subdirectory,
-            self._edited,
-            self._script,
-        )
+        fields = self._fields(lambda path: mirror.read(commit, path), mirror.names(commit), origin)
         source = Source(
             origin=origin, identity=commit, revision=commit[:7], mirror=str(mirror.path), **fields
         )
         self._cache.put("sources", key, source.model_dump())
         return source
+
+    def _fields(self, read: Callable[[str], str | None], names: list[str], origin: str) -> dict[str, Any]:
+        return metadata.describe(read, names, origin, self._subdirectory, self._edited, self._script)
 
     def _history(self, mirror: git.Mirror, commit: str) -> str:
         """Return the digest for the origin's tags, or for the mirror's if the origin did not answer."""
@@ -239,7 +233,7 @@ class Fetcher:
         return source
 
     def _archive(self, archive: Path) -> Source:
-        key = [str(archive), stamp(archive), repr(self._named)]
+        key = [str(archive), stamp(archive), repr(self._target.named)]
         return self._remembered(key) or self._remember(key, self._unpack(archive, str(archive)))
 
     def _unpack(self, archive: Path, origin: str) -> Source:
@@ -290,7 +284,7 @@ class Fetcher:
 
     @functools.cached_property
     def _index(self) -> Index:
-        return Index(self._network, self._pip_options)
+        return Index(self._network, self._target.pip_options)
 
     def _download(self, url: str) -> Source:
         with tempfile.TemporaryDirectory() as scratch:
@@ -299,7 +293,10 @@ class Fetcher:
 
     def _release(self, requirement: Requirement) -> Source:
         """Return a release from an index. While that is out of reach, its last answer about a pinned one stands."""
-        memory, question = IndexMemory(self._cache, self._pip_options), [str(requirement), self._python]
+        memory, question = (
+            IndexMemory(self._cache, self._target.pip_options),
+            [str(requirement), self._python],
+        )
         if is_pinned(requirement) and (known := self._as_released(memory.recall(question, _MONTH))):
             return known
         try:
@@ -313,7 +310,7 @@ class Fetcher:
 
     def _ask_index(self, requirement: Requirement) -> tuple[str, dict[str, Any]]:
         """Return the archive's address, and the fields of the source that only the index knows."""
-        release = self._index.find(requirement, self._python, self._day)
+        release = self._index.find(requirement, self._python, self._target.day)
         listed = re.search("[#&]sha256=([0-9a-f]{64})", release.url)
         details = {
             "revision": str(release.version),
@@ -357,9 +354,7 @@ class Fetcher:
 
     def _snapshot(self, tar: Path, origin: str) -> Source:
         with snapshot.reading(tar) as contents:
-            fields = metadata.describe(
-                contents.read, contents.names(), origin, self._subdirectory, self._edited, self._script
-            )
+            fields = self._fields(contents.read, contents.names(), origin)
         return Source(origin=origin, identity=tar.stem, revision=tar.stem[:7], snapshot=str(tar), **fields)
 
 

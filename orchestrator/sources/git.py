@@ -79,10 +79,7 @@ def _ask_server(
     elif "GIT_ALLOW_PROTOCOL" in env:
         allowed = set(env["GIT_ALLOW_PROTOCOL"].split(":")) & _PROTOCOLS
         env["GIT_ALLOW_PROTOCOL"] = ":".join(sorted(allowed))
-    answer = _ask_with_login(env, command, url, refspecs, timeout)
-    if not answer.ok and (trusting := net.git_certificates(env, answer.stderr)):
-        return _ask_with_login({**env, **trusting}, command, url, refspecs, timeout)
-    return answer
+    return net.trusting_bundle(lambda env: _ask_with_login(env, command, url, refspecs, timeout), env)
 
 
 def _ask_with_login(

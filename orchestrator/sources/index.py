@@ -36,13 +36,11 @@ _PIPS_DEFAULT_INDEX = "https://pypi.org/simple"
 class IndexRelease(NamedTuple):
     version: Version
     url: str
-    yanked: bool
-    requires_python: str
     has_wheel: bool
     """Whether the index also lists a wheel of this version, for any platform."""
     is_pure: bool
     """Whether it has wheels, and none of them is for a platform."""
-    day: datetime.date | None = None
+    day: datetime.date | None
 
 
 class Index:
@@ -71,21 +69,27 @@ class Index:
                 return [index.page_of(name)]
         return self._pips_pages(name)
 
+    def _links(self, name: str) -> list[Link]:
+        """Return the links of all those pages. Each is asked only once."""
+        links: list[Link] = []
+        for page in self._pages(name):
+            links += self._client.links(page)
+        return links
+
     def pythons_with_wheel(self, name: str, versions: SpecifierSet, pythons: Sequence[str]) -> set[str]:
         """Return those of the series `pythons` for which one of these releases has a wheel for Linux."""
         found = set()
-        for page in self._pages(name):
-            for link in self._client.links(page):
-                parts = link.filename.removesuffix(".whl").split("-")
-                if not link.is_wheel or len(parts) < 5 or canonicalize_name(parts[0]) != name:
-                    continue
-                python_tag, abi, platform = parts[-3:]
-                if not (platform == "any" or "linux" in platform) or not versions.contains(parts[1]):
-                    continue
-                for series in pythons:
-                    is_built_for_it = abi in ("none", "abi3") or python_tag == "cp" + series.replace(".", "")
-                    if is_built_for_it and allows_python(link.requires_python or "", f"{series}.99"):
-                        found.add(series)
+        for link in self._links(name):
+            parts = link.filename.removesuffix(".whl").split("-")
+            if not link.is_wheel or len(parts) < 5 or canonicalize_name(parts[0]) != name:
+                continue
+            python_tag, abi, platform = parts[-3:]
+            if not (platform == "any" or "linux" in platform) or not versions.contains(parts[1]):
+                continue
+            for series in pythons:
+                is_built_for_it = abi in ("none", "abi3") or python_tag == "cp" + series.replace(".", "")
+                if is_built_for_it and allows_python(link.requires_python or "", f"{series}.99"):
+                    found.add(series)
         return found
 
     def _pips_pages(self, name: str) -> list[str]:
@@ -109,14 +113,21 @@ class Index:
                 links += net.retrying(functools.partial(self._client.links, page))
             except UnreachableError as error:
                 fault = fault or error
-        releases = _releases(name, links)
-        usable = {r.version: r for r in reversed(releases) if not r.yanked or is_pinned(requirement)}
-        suitable = [v for v, release in usable.items() if allows_python(release.requires_python, python)]
+        usable: dict[Version, Link] = {}
+        wheels: dict[Version, list[str]] = {}
+        for version, link in _files_of(name, links):
+            if link.is_wheel:
+                wheels.setdefault(version, []).append(link.filename)
+            elif not link.is_yanked or is_pinned(requirement):
+                usable.setdefault(version, link)
+        suitable = [v for v, link in usable.items() if allows_python(link.requires_python or "", python)]
         for candidates in (suitable, list(usable)):
             if matching := list(requirement.specifier.filter(candidates)):
                 days = _upload_days(name, links)
                 version = _of_the_day(matching, days, day)
-                return usable[version]._replace(day=days.get(version))
+                url, has_wheel = _with_checksum(usable[version]), version in wheels
+                is_pure = has_wheel and all(wheel.endswith("-none-any.whl") for wheel in wheels[version])
+                return IndexRelease(version, url, has_wheel, is_pure, days.get(version))
         versions = ", ".join(map(str, sorted(usable)[-8:]))
         raise fault or InputError(
             f"the package index has no source distribution for '{requirement}'",
@@ -128,10 +139,7 @@ class Index:
 
     def upload_days(self, name: str) -> dict[Version, datetime.date]:
         """Return the day on which each release came out, as far as the indexes say. They are asked only once."""
-        links: list[Link] = []
-        for page in self._pages(name):
-            links += self._client.links(page)
-        return _upload_days(name, links)
+        return _upload_days(name, self._links(name))
 
     def wheels(self, location: str, name: str) -> list[str]:
         """Return the URLs of the wheels in a folder, on a page or in an index. It is asked only once."""
@@ -197,26 +205,6 @@ def _of_the_day(
     if day is None:
         return max(versions)
     return max((version for version in versions if days.get(version, day) <= day), default=min(versions))
-
-
-def _releases(name: str, links: list[Link]) -> list[IndexRelease]:
-    """Return the source distributions of `name` among `links`, in their order."""
-    sources = []
-    wheels: dict[Version, list[str]] = {}
-    for version, link in _files_of(name, links):
-        if link.is_wheel:
-            wheels.setdefault(version, []).append(link.filename)
-        else:
-            sources.append((version, link))
-    releases = []
-    for version, link in sources:
-        has_wheel = version in wheels
-        is_pure = has_wheel and all(name.endswith("-none-any.whl") for name in wheels[version])
-        url = _with_checksum(link)
-        releases.append(
-            IndexRelease(version, url, link.is_yanked, link.requires_python or "", has_wheel, is_pure)
-        )
-    return releases
 
 
 def _with_checksum(link: Link) -> str:

@@ -10,6 +10,7 @@ from typing import Callable, TypeVar
 
 from orchestrator.config.site import Network
 from orchestrator.errors import UnreachableError
+from orchestrator.process import Result
 from orchestrator.text import without_credentials
 
 T = TypeVar("T")
@@ -39,15 +40,15 @@ def certificate_bundle(variables: Mapping[str, str]) -> str | None:
     return variables.get("REQUESTS_CA_BUNDLE") or variables.get("CURL_CA_BUNDLE")
 
 
-def git_certificates(variables: Mapping[str, str], complaint: str) -> dict[str, str]:
-    """Return the variables with which git should try again, if it did not trust the server.
+def trusting_bundle(ask: Callable[[Mapping[str, str]], Result], variables: Mapping[str, str]) -> Result:
+    """Ask git with `variables`, and again with the centre's certificates if it did not trust the server.
 
     They are not set from the start, since they would replace the certificates that git has.
     """
-    bundle = certificate_bundle(variables)
-    if not bundle or not _UNTRUSTED.search(complaint):
-        return {}
-    return {"GIT_SSL_CAPATH" if os.path.isdir(bundle) else "GIT_SSL_CAINFO": bundle}
+    answer, bundle = ask(variables), certificate_bundle(variables)
+    if answer.ok or not bundle or not _UNTRUSTED.search(answer.stderr):
+        return answer
+    return ask({**variables, "GIT_SSL_CAPATH" if os.path.isdir(bundle) else "GIT_SSL_CAINFO": bundle})
 
 
 def rewritten(network: Network, url: str) -> str:

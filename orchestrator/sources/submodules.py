@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator import process
 from orchestrator.config.site import Network
 from orchestrator.sources import git
-from orchestrator.sources.network import environment, git_certificates
+from orchestrator.sources.network import environment, trusting_bundle
 from orchestrator.text import is_url
 
 
@@ -56,10 +57,7 @@ def fetch(submodule: Missing, network: Network) -> None:
     command = ("-C", submodule.checkout, "submodule", "update", "--init", "--recursive", "--", submodule.path)
     variables = git.with_settings(environment(network), rewrites)
 
-    def update() -> process.Result:
-        answer = git.run_git(*command, env=variables)
-        if not answer.ok and (trusting := git_certificates(variables, answer.stderr)):
-            return git.run_git(*command, env={**variables, **trusting})
-        return answer
+    def update(env: Mapping[str, str]) -> process.Result:
+        return git.run_git(*command, env=env)
 
-    git.reach(submodule.url, network, update)
+    git.reach(submodule.url, network, lambda: trusting_bundle(update, variables))
