@@ -52,11 +52,6 @@ class Reached(NamedTuple):
     """The project's own."""
     imports: list[Import]
 
-    @property
-    def required(self) -> list[Import]:
-        """The imports of other packages that a script cannot start without."""
-        return [each for each in self.imports if not each.optional and each.folder is None]
-
 
 class _Statement(NamedTuple):
     module: str

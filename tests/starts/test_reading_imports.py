@@ -5,8 +5,12 @@ from orchestrator.projects import entry_points
 from tests.starts.projects import write
 
 
+def needed(reached):
+    return [each for each in reached.imports if not each.optional and each.folder is None]
+
+
 def required(project, *named):
-    return {each.module for each in entry_points.reached(project, named).required}
+    return {each.module for each in needed(entry_points.reached(project, named))}
 
 
 def test_imports_are_followed_through_the_project_with_their_places(tmp_path):
@@ -18,7 +22,7 @@ def test_imports_are_followed_through_the_project_with_their_places(tmp_path):
         "net/unused.py": "import bpy\n",
     }
     reached = entry_points.reached(write(tmp_path, files))
-    found = {(each.module, each.names, each.file.name, each.line) for each in reached.required}
+    found = {(each.module, each.names, each.file.name, each.line) for each in needed(reached)}
     assert found == {("os", (), "train.py", 1), ("timm.layers", ("DropPath", "Mlp"), "layers.py", 2)}
     assert tmp_path / "net/unused.py" not in reached.files
 
@@ -41,7 +45,7 @@ def test_optional_imports_are_told_apart(tmp_path):
             import guarded
     """
     reached = entry_points.reached(write(tmp_path, {"train.py": script, "helper.py": "import behind"}))
-    assert {each.module for each in reached.required} == {"insisted", "guarded"}
+    assert {each.module for each in needed(reached)} == {"insisted", "guarded"}
     assert {each.module for each in reached.imports if each.optional} == {
         "tried",
         "fallback",
