@@ -55,7 +55,7 @@ class Choice:
         name, full, ways = compiling.queue_name, compiling.queue, []
         for fraction in _FRACTIONS_OF_A_JOB:
             size = {"cores": full.cores // fraction, "memory": full.memory // fraction}
-            largest = max(self.work.largest_compile, self.work.memory_per_compile)
+            largest = max(self.work.size.largest_compile, self.work.estimate.memory_per_compile)
             if size["cores"] < _FEWEST_CORES or size["memory"] < 2 * largest:
                 break
             if self.places.cpu and not full.has_gpus:
@@ -72,7 +72,7 @@ class Choice:
         """Return the stages as the only way, or none if the compiles might well run past the job's limit."""
         stages = self._stages()
         job, estimate = compiling_job(stages), self.work.estimate
-        if job and job.queue and job.queue.time and estimate:
+        if job and job.queue and job.queue.time:
             seconds = estimate.seconds_with(job.queue.cores, job.queue.memory) / (job.tasks or 1)
             if 2 * seconds > job.queue.time:
                 return []

@@ -30,9 +30,12 @@ class Estimate:
     memory_per_compile: int
     """In MiB."""
 
+    def compiles_at_once(self, cores: int, memory: int) -> int:
+        return max(1, min(cores, memory // self.memory_per_compile))
+
     def seconds_with(self, cores: int, memory: int) -> float:
         """Return how long the compiles take on these cores and MiB."""
-        at_once = max(1, min(cores, memory // self.memory_per_compile))
+        at_once = self.compiles_at_once(cores, memory)
         mean = self.core_seconds / max(self.compiles, 1)
         return max(math.ceil(self.compiles / at_once) * mean, self.longest)
 

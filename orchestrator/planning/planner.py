@@ -96,17 +96,13 @@ def _place(
 ) -> tuple[list[_Way], list[Finding]]:
     """Return the jobs of each way to run the graph. The first is the site's own choice."""
     compiling, archs = graph.to_compile, graph.archs
-    size = sizing.size_of(compiling)
     work = stages.Work(
         # Several packages share one node, since one may need another.
         parts=len(compiling[0].parts) if len(compiling) == 1 else min(len(compiling), 1),
         check_on_gpu=check_on_gpu,
-        time=size.time,
-        memory_per_compile=size.memory_per_compile,
-        most_compiles=size.most_compiles,
-        requested_time=request.time,
-        largest_compile=size.largest_compile,
+        size=sizing.size_of(compiling),
         estimate=estimate_all(compiling),
+        requested_time=request.time,
         most_nodes=most_nodes(site, request),
     )
     cluster, offered = facts.cluster, targets.offered_gpus(site, request, facts.cluster)

@@ -16,7 +16,6 @@ _TIME_BESIDE_COMPILES = 15 * 60
 
 @dataclass(frozen=True)
 class Size:
-    memory_per_compile: int
     time: int
     most_compiles: int | None
     """The most compilers that can run at once, if that is known."""
@@ -29,7 +28,6 @@ def size_of(builds: Sequence[SourceBuild]) -> Size:
     sizes = [_size_of_one(build) for build in builds]
     counts = [size.most_compiles for size in sizes if size.most_compiles]
     return Size(
-        memory_per_compile=max((size.memory_per_compile for size in sizes), default=1),
         time=sum(size.time for size in sizes),
         most_compiles=sum(counts) if counts and len(counts) == len(sizes) else None,
         largest_compile=max((size.largest_compile for size in sizes), default=0),
@@ -37,12 +35,12 @@ def size_of(builds: Sequence[SourceBuild]) -> Size:
 
 
 def _size_of_one(build: SourceBuild) -> Size:
-    recipe, work = build.project.recipe, estimate(build)
-    time, record = recipe.time, record_of(build)
+    recipe, record = build.project.recipe, record_of(build)
+    time = recipe.time
     if record and time == type(recipe).model_fields["time"].default:
         # As if on one core, which holds for any queue.
-        time = min(time, int(_TIME_MARGIN * work.core_seconds) + _TIME_BESIDE_COMPILES)
+        time = min(time, int(_TIME_MARGIN * estimate(build).core_seconds) + _TIME_BESIDE_COMPILES)
     # A CUDA file's steps for the host and for each architecture run side by side.
     most_compiles = counted_compiles(build) * (1 + len(build.key.archs))
     largest = max(each.memory for each in record.files.values()) if record else 0
-    return Size(work.memory_per_compile, time, most_compiles or None, largest)
+    return Size(time, most_compiles or None, largest)

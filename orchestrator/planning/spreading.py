@@ -11,7 +11,7 @@ from orchestrator.config.site import Queue, Site
 from orchestrator.errors import InputError
 from orchestrator.model.graph import SourceBuild
 from orchestrator.model.plan import Stage
-from orchestrator.planning.estimates import Estimate, counted_compiles, estimate_all
+from orchestrator.planning.estimates import counted_compiles
 from orchestrator.planning.queues import QueueChoice
 from orchestrator.planning.stages import Work, compiling_job, plan_stages
 
@@ -64,8 +64,9 @@ class Spreading:
 
     def _useful(self, own: Queue, theirs: Queue) -> int:
         """Return how many helpers would each get a file and, unless the user has asked for nodes, enough work."""
-        work = estimate_all(self.builds)
-        mine, each = _compiles_at_once(own, work), _compiles_at_once(theirs, work)
+        work = self.work.estimate
+        mine = work.compiles_at_once(own.cores, own.memory)
+        each = work.compiles_at_once(theirs.cores, theirs.memory)
         with_a_file = math.ceil((work.compiles - mine) / each)
         if self.request.nodes:
             return with_a_file if all(map(counted_compiles, self.builds)) else self.request.nodes
@@ -73,7 +74,3 @@ class Spreading:
             return 0  # An edit leaves most files in the compiler cache.
         busy_cores = work.core_seconds / max(_LEAST_SECONDS_FOR_A_NODE, work.longest)
         return min(with_a_file, round((busy_cores - mine) / each))
-
-
-def _compiles_at_once(queue: Queue, work: Estimate) -> int:
-    return max(1, min(queue.cores, queue.memory // work.memory_per_compile))

@@ -10,6 +10,7 @@ from orchestrator.config.site import Queue, Site
 from orchestrator.model.plan import Stage, Step
 from orchestrator.planning.estimates import Estimate
 from orchestrator.planning.queues import QueueChoice
+from orchestrator.planning.sizing import Size
 from orchestrator.units import slurm_time
 
 _SHORT_JOB = {"cores": 2, "memory": 8 * 1024, "time": 15 * 60}
@@ -30,14 +31,10 @@ class Work:
     parts: int
     """How many builds run side by side; none if nothing is to be compiled."""
     check_on_gpu: bool
-    time: int
-    memory_per_compile: int
-    most_compiles: int | None = None
-    """The most compilers that the build can keep busy, if that is known."""
+    size: Size
+    estimate: Estimate
     requested_time: int | None = None
     """From --time. It beats every other limit of the jobs that compile or check."""
-    largest_compile: int = 0
-    estimate: Estimate | None = None
     most_nodes: int | None = None
 
 
@@ -72,8 +69,8 @@ def _split(placement: str, work: Work, places: QueueChoice) -> list[Stage]:
     assert places.cpu
     name, queue = places.cpu
     on_cpu: tuple[Step, ...] = () if work.check_on_gpu else ("check",)
-    compiles = min(queue.cores, queue.memory // work.memory_per_compile)
-    wanted = min(_COMPILES_PER_PART * work.parts, work.most_compiles or math.inf)
+    compiles = min(queue.cores, queue.memory // work.estimate.memory_per_compile)
+    wanted = min(_COMPILES_PER_PART * work.parts, work.size.most_compiles or math.inf)
     too_small = compiles < wanted and queue.max_submitted is None and placement != "auto"
     stages = []
     if 1 < work.parts <= (work.most_nodes or math.inf) and (placement == "array" or too_small):
@@ -112,8 +109,8 @@ def _sized(queue: Queue, work: Work | None = None) -> Queue:
         cores, memory, time = _SHORT_JOB["cores"], _SHORT_JOB["memory"], _SHORT_JOB["time"]
     else:
         cores, memory = _cores_and_memory(queue, work)
-        expected = work.estimate.seconds_with(cores, memory) if work.estimate else 0
-        time = queue.time or max(work.time, 60 * math.ceil(2 * expected / 60))
+        expected = work.estimate.seconds_with(cores, memory)
+        time = queue.time or max(work.size.time, 60 * math.ceil(2 * expected / 60))
     size = {
         "cores": queue.cores if queue.fixed_cores else min(cores, queue.cores),
         "memory": min(memory, queue.memory),
@@ -124,18 +121,16 @@ def _sized(queue: Queue, work: Work | None = None) -> Queue:
 
 def _cores_and_memory(queue: Queue, work: Work) -> tuple[int, int]:
     """Return as much of the queue's share of a node as the compiles can keep busy."""
-    compiles = USUAL_CORES
-    if work.estimate:
-        worthwhile = int(work.estimate.core_seconds / _SECONDS_PER_CORE)
-        compiles = max(compiles, min(worthwhile, work.most_compiles or work.estimate.compiles))
-    compiles = min(compiles, work.most_compiles or compiles)
-    needed = max(compiles * work.memory_per_compile, 2 * work.largest_compile) + _MEMORY_BESIDE_COMPILES
-    if (
-        work.most_compiles is None
-    ):  # Nothing speaks against the memory that the site gives to that many cores.
+    size, estimate = work.size, work.estimate
+    worthwhile = int(estimate.core_seconds / _SECONDS_PER_CORE)
+    compiles = max(USUAL_CORES, min(worthwhile, size.most_compiles or estimate.compiles))
+    compiles = min(compiles, size.most_compiles or compiles)
+    needed = max(compiles * estimate.memory_per_compile, 2 * size.largest_compile) + _MEMORY_BESIDE_COMPILES
+    if size.most_compiles is None:
+        # Nothing speaks against the memory that the site gives to that many cores.
         needed = max(needed, queue.memory * compiles // queue.cores)
     memory = min(max(needed, _SHORT_JOB["memory"]), queue.memory)
-    fed = max(int(_SPARE_CORES * memory / work.memory_per_compile), USUAL_CORES)
+    fed = max(int(_SPARE_CORES * memory / estimate.memory_per_compile), USUAL_CORES)
     return min(max(min(compiles, fed), _SHORT_JOB["cores"]), queue.cores), memory
 
 

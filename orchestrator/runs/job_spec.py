@@ -22,7 +22,6 @@ from orchestrator.payload.records.script import BuildScript, Clone, Container, H
 from orchestrator.payload.records.spec import BuildSpec, Checkout, EditSpec, InstallRecord, PackageSpec, Spec
 from orchestrator.planning import flavours
 from orchestrator.planning.estimates import estimate_all
-from orchestrator.planning.sizing import size_of
 from orchestrator.planning.targets import must_hold_gpu_code
 from orchestrator.runs import helpers
 from orchestrator.schedulers.base import Scheduler
@@ -58,7 +57,7 @@ def job_spec(plan: Plan, folder: Path, scheduler: Scheduler) -> Spec:
         stages=[_stage(plan, stage, folder, scheduler) for stage in plan.stages_and_helpers],
         expected=expected,
         packages=[_package(plan, node, numbers, served_by.get(node.name)) for node in nodes],
-        memory_per_compile=size_of(plan.graph.to_compile).memory_per_compile,
+        memory_per_compile=estimate_all(plan.graph.to_compile).memory_per_compile,
         memory=compiling.memory if compiling else None,
         ccache_dir=plan.ccache_dir,
         ccache_size=plan.site.storage.compiler_cache_size,

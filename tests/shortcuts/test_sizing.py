@@ -8,7 +8,7 @@ from pathlib import Path
 from orchestrator.config.recipe import Recipe
 from orchestrator.payload.launcher import slots
 from orchestrator.payload.records.measurements import Compile, Measurements, conditions_of
-from orchestrator.planning.estimates import Estimate, estimate
+from orchestrator.planning.estimates import Estimate, estimate, estimate_all
 from orchestrator.planning.sizing import Size, size_of
 from tests.beds.machine import wait_for
 from tests.beds.researcher import NO_GPU
@@ -27,8 +27,9 @@ def build(source_files=2, costs=None, conditions=None, **recipe):
 
 
 def test_a_first_build_is_sized_by_its_files_and_its_recipe():
-    assert size_of([build()]) == Size(DEFAULT_MEMORY, HOUR, most_compiles=4)
-    assert size_of([build(), build(source_files=3)]) == Size(DEFAULT_MEMORY, 2 * HOUR, most_compiles=10)
+    assert size_of([build()]) == Size(HOUR, most_compiles=4)
+    assert size_of([build(), build(source_files=3)]) == Size(2 * HOUR, most_compiles=10)
+    assert estimate_all([build(), build(source_files=3)]).memory_per_compile == DEFAULT_MEMORY
     assert size_of([build(), build(source_files=0)]).most_compiles is None
 
 
@@ -40,7 +41,7 @@ def test_work_is_estimated_by_the_record_or_else_by_the_recipe_or_else_by_the_fi
 
 
 def test_measurements_size_the_next_build():
-    assert size_of([build(costs=COSTS)]) == Size(2745, time=300 + 900, most_compiles=4, largest_compile=2000)
+    assert size_of([build(costs=COSTS)]) == Size(time=300 + 900, most_compiles=4, largest_compile=2000)
 
 
 def test_measurements_of_other_settings_are_not_used():
@@ -48,8 +49,9 @@ def test_measurements_of_other_settings_are_not_used():
 
 
 def test_a_recipes_own_figures_stand_unless_its_memory_is_too_low():
-    assert size_of([build(costs=COSTS, memory_per_compile="8G", time="2h")]) == Size(8192, 2 * HOUR, 4, 2000)
-    assert size_of([build(costs=COSTS, memory_per_compile="1G")]).memory_per_compile == 2745
+    assert size_of([build(costs=COSTS, memory_per_compile="8G", time="2h")]) == Size(2 * HOUR, 4, 2000)
+    assert estimate(build(costs=COSTS, memory_per_compile="8G")).memory_per_compile == 8192
+    assert estimate(build(costs=COSTS, memory_per_compile="1G")).memory_per_compile == 2745
 
 
 def test_a_build_keeps_what_its_files_cost_for_the_next_plan(user):

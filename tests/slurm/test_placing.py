@@ -9,15 +9,17 @@ from orchestrator.home import Home
 from orchestrator.model.facts import Cluster
 from orchestrator.planning import queues, stages, targets
 from orchestrator.planning.estimates import Estimate
+from orchestrator.planning.sizing import Size
 from orchestrator.schedulers.resources import parse_partitions
 from tests.faults.lab import verdict
 from tests.slurm.test_staff import write
 from tests.test_sites import jobs
 
 
-def build_job(queue, **work):
+def build_job(queue, most_compiles=None, files=1, seconds=0):
     site = Site(name="here", queues={"cpu": queue})
-    work = stages.Work(parts=1, check_on_gpu=False, time=3600, memory_per_compile=3072, **work)
+    estimate = Estimate(files, files * seconds, seconds, 3072)
+    work = stages.Work(parts=1, check_on_gpu=False, size=Size(3600, most_compiles), estimate=estimate)
     places = queues.choose_places(site, Cluster(), site.queues, [], [], {"cpu": None}, pinned=False)
     (job,) = stages.plan_stages(site, "single", work, places)
     return job.queue
@@ -49,7 +51,7 @@ def test_a_small_build_asks_for_a_small_job(most, queue, cores, gib):
     ],
 )
 def test_a_big_build_gets_the_cores_that_it_has_work_and_memory_for(seconds, queue, cores, gib, hours):
-    sized = build_job(queue, estimate=Estimate(100, 100 * seconds, seconds, 3072))
+    sized = build_job(queue, files=100, seconds=seconds)
     assert (sized.cores, sized.memory, sized.time) == (cores, gib * 1024, hours * 3600)
 
 
