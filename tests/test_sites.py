@@ -235,11 +235,15 @@ def test_an_older_checkout_is_not_asked_for_an_architecture_that_it_would_swap()
     tools = plan.toolchain.model_copy(
         update={"toolkit": plan.toolchain.toolkit.model_copy(update={"archs": (90, 120)})}
     )
+    machine = Machine(cpu="x86_64", glibc="2.28")
+    facts = Facts(run="id", time=0, env=plan.env, machine=machine, toolchain=tools, store="/store")
     gpus = targets.wanted_gpus([], (90, 120))
     for text, expected in (("return 90", [90]), ("return 120", [90, 120])):
         project = plan.graph.nodes[0].project
         source = project.source.model_copy(update={"texts": {"setup.py": text}})
-        kept, _ = targets.buildable(gpus, tools, project.recipe, source, plan.env, None, required=False)
+        kept, _ = targets.buildable(
+            gpus, project.model_copy(update={"source": source}), facts, required=False
+        )
         assert [gpu.arch for gpu in kept] == expected
 
 

@@ -5,14 +5,12 @@ from __future__ import annotations
 import shlex
 from collections.abc import Sequence
 
-from orchestrator.config.recipe import Recipe
 from orchestrator.config.request import Request
 from orchestrator.config.site import Queue, Site
 from orchestrator.gpus import find_model, listed
 from orchestrator.model.facts import Cluster, EnvFacts, Facts, Gpu, Toolchain, TorchGpus
 from orchestrator.model.findings import Finding, error, warning
 from orchestrator.model.project import Project
-from orchestrator.model.source import Source
 from orchestrator.planning import compatibility, torch_releases
 from orchestrator.planning.conditions import holds
 from orchestrator.planning.queues import partitions_of, queues_with
@@ -129,18 +127,15 @@ def usable_by_torch(
 
 
 def buildable(
-    gpus: list[Gpu],
-    toolchain: Toolchain,
-    recipe: Recipe,
-    source: Source,
-    env: EnvFacts,
-    torch: TorchGpus | None,
-    required: bool,
+    gpus: Sequence[Gpu], project: Project, facts: Facts, required: bool
 ) -> tuple[list[Gpu], list[Finding]]:
+    assert facts.toolchain
+    toolchain, recipe = facts.toolchain, project.recipe
+    known_to_torch = facts.torch_gpus.buildable if facts.torch_gpus and project.uses_torch else ()
     limits = [
         limit.highest
         for limit in recipe.architectures.limits
-        if holds(limit.when, toolchain, env.torch, source)
+        if holds(limit.when, toolchain, facts.env.torch, project.source)
     ]
 
     def obstacle(arch: int) -> str | None:
@@ -149,12 +144,7 @@ def buildable(
         if limits and arch > min(limits):
             return f"this revision of {recipe.name} stops at sm_{min(limits)} with this toolkit"
         # A package built in separate trees names its architectures itself, not through torch.
-        if (
-            torch
-            and torch.buildable
-            and arch not in torch.buildable
-            and not recipe.architectures.separate_trees
-        ):
+        if known_to_torch and arch not in known_to_torch and not recipe.architectures.separate_trees:
             return "this torch's build helpers do not know it"
         return None
 

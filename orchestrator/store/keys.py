@@ -52,19 +52,9 @@ def _targets(
     request: Request, project: Project, gpus: Sequence[Gpu], facts: Facts
 ) -> tuple[list[str], list[Finding]]:
     """Return the architectures to compile for, in order and with their suffixes."""
-    recipe = project.recipe
-    if not (facts.toolchain and project.compiles and recipe.architectures.compiled):
+    if not (facts.toolchain and project.compiles and project.recipe.architectures.compiled):
         return [], []
-    torch_gpus = facts.torch_gpus if project.uses_torch else None
-    kept, findings = targets.buildable(
-        list(gpus),
-        facts.toolchain,
-        recipe,
-        project.source,
-        facts.env,
-        torch_gpus,
-        required=bool(request.arch),
-    )
+    kept, findings = targets.buildable(gpus, project, facts, required=bool(request.arch))
     names = [target_for(arch, request.arch) for arch in sorted(gpu.arch for gpu in kept)]
     return names, findings + targets.unknown_suffixes(names, facts.toolchain)
 
