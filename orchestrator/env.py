@@ -103,7 +103,13 @@ class Env:
         """Return what a package declares that it needs, with the markers."""
         import importlib.metadata
 
-        return importlib.metadata.PathDistribution(metadata).requires or []
+        read = self.read
+
+        class InEnv(importlib.metadata.PathDistribution):
+            def read_text(self, filename: Any) -> str:
+                return read(metadata / filename).decode(errors="replace")
+
+        return InEnv(metadata).requires or []
 
 
 HOST = Env(sys.executable)
@@ -154,17 +160,6 @@ class ImageEnv(Env):
 
     def open(self, file: str | Path) -> IO[bytes]:
         return io.BufferedReader(_FileInImage(self, str(file)), 1 << 16)
-
-    def requirements(self, metadata: Path) -> list[str]:
-        import importlib.metadata
-
-        read = self.read
-
-        class InImage(importlib.metadata.PathDistribution):
-            def read_text(self, filename: Any) -> str:
-                return read(metadata / filename).decode(errors="replace")
-
-        return InImage(metadata).requires or []
 
 
 class _FileInImage(io.RawIOBase):

@@ -32,7 +32,7 @@ def refuse_if_it_needs_an_image(prefix: Path) -> None:
     """Raise an InputError for a venv that was made in an image, and for a wrapper that starts a container."""
     python = prefix / "bin/python"
     if _is_script(python):
-        _refuse_wrapper(prefix, python)
+        _refuse_wrapper(python)
     elif misfit := _misfit_of_venv(prefix, python):
         raise InputError(
             f"{prefix} {misfit}",
@@ -67,7 +67,7 @@ def _misfit_of_venv(prefix: Path, python: Path) -> str | None:
     return None
 
 
-def _refuse_wrapper(prefix: Path, python: Path) -> None:
+def _refuse_wrapper(python: Path) -> None:
     answer = process.run([python, "-c", _WHERE_AM_I], cwd="/", timeout=300)
     if ANSWER_MARK not in answer.stdout:
         return

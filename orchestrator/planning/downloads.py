@@ -13,6 +13,7 @@ from orchestrator.model.findings import Finding, error, warning
 from orchestrator.model.project import Project
 from orchestrator.payload.records.events import Download
 from orchestrator.payload.records.spec import Answer
+from orchestrator.text import first_few
 
 _GIT_SETTINGS = "GIT_CONFIG_PARAMETERS"
 _MOST_FILES_NAMED = 3
@@ -27,9 +28,7 @@ def missing_sources(project: Project, answer: Answer) -> list[Finding]:
     if not answer.missing_sources:
         return []
     source = project.source
-    names = ", ".join(answer.missing_sources[:_MOST_FILES_NAMED])
-    if len(answer.missing_sources) > _MOST_FILES_NAMED:
-        names += f" and {len(answer.missing_sources) - _MOST_FILES_NAMED} more"
+    names = first_few(answer.missing_sources, _MOST_FILES_NAMED)
     found = f"{answer.name} {answer.version} compiles {names}, which its source lacks"
     if source.mirror or source.commit:
         fix = "If a script of the project makes the file, run it in a checkout, and submit that folder."
@@ -67,21 +66,16 @@ def _repository(urls: Sequence[str]) -> str | None:
 
 def of_downloads(project: Project, answer: Answer, site: Site) -> list[Finding]:
     """Return an error if the job is sure to fail on a download, and a warning if it may."""
-    nodes = site.network.compute_nodes
     if not answer.downloads or answer.wheel:
         return []
     found = f"{project.recipe.name}: {describe(answer.downloads)}"
     fix = advice(answer.downloads, project.recipe.env.get(_GIT_SETTINGS, ""))
+    needed = "a copy that the job can read"
     if _has_failed_on_a_download(answer):
-        return [
-            error(
-                "build-downloads", f"{found}, which fails on this node", "a copy that the job can read", fix
-            )
-        ]
+        return [error("build-downloads", f"{found}, which fails on this node", needed, fix)]
     if answer.fails_offline:
-        found += ", and compute nodes have no network"
-        return [error("build-downloads", found, "a copy that the job can read", fix)]
-    if nodes == "open":
+        return [error("build-downloads", f"{found}, and compute nodes have no network", needed, fix)]
+    if site.network.compute_nodes == "open":
         return []
     return [warning("build-downloads", f"{found}, which compute nodes may not reach", fix=fix)]
 

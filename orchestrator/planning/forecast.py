@@ -29,22 +29,19 @@ def forecast(plan: Plan) -> Forecast:
     core_seconds = gpu_seconds = 0.0
     for stage in plan.stages:
         start, waited = max((ends[name] for name in stage.after), default=(0, 0))
-        wait, seconds = stage.expected_wait or 0, running_seconds(plan, stage)
+        wait, compiling = stage.expected_wait or 0, compile_seconds(plan, stage)
+        seconds = compiling + sum(_SECONDS_OF_STEP.get(step, 0) for step in stage.steps)
         ends[stage.name] = (start + wait + seconds, waited + wait)
         if stage.queue:
             core_seconds += seconds * stage.queue.cores * (stage.tasks or 1)
             gpu_seconds += seconds * (stage.tasks or 1) if stage.queue.has_gpus else 0
         if plan.helpers and plan.helpers.queue and "compile" in stage.steps:
-            each = max(compile_seconds(plan, stage) - _lateness(plan.helpers, stage), 0)
+            each = max(compiling - _lateness(plan.helpers, stage), 0)
             helping = each * (plan.helpers.tasks or 1)
             core_seconds += helping * plan.helpers.queue.cores
             gpu_seconds += helping if plan.helpers.queue.has_gpus else 0
     end, waited = max(ends.values(), default=(0, 0))
     return Forecast(round(end), round(waited), round(core_seconds / 3600, 3), round(gpu_seconds / 3600, 3))
-
-
-def running_seconds(plan: Plan, stage: Stage) -> float:
-    return compile_seconds(plan, stage) + sum(_SECONDS_OF_STEP.get(step, 0) for step in stage.steps)
 
 
 def compile_seconds(plan: Plan, stage: Stage) -> float:

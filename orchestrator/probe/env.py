@@ -102,15 +102,10 @@ def probe_env(python: Path) -> EnvFacts:
     return env
 
 
-def known_torch_gpus(torch: Torch, cache: Cache) -> TorchGpus | None:
-    known = cache.get("torch", torch.identity, max_age=float("inf"))
-    return TorchGpus(**known) if known else None
-
-
 def probe_torch_gpus(env: EnvFacts, torch: Torch, cache: Cache) -> TorchGpus:
     """Importing torch takes seconds, so the answer is shared by every env with this build."""
-    if known := known_torch_gpus(torch, cache):
-        return known
+    if known := cache.get("torch", torch.identity, max_age=float("inf")):
+        return TorchGpus(**known)
     flags = " ".join(_ask(Env.of(env), "torch"))
     listed = re.search(r"supported_arches = \[(.*?)\]", cpp_extension_text(env, torch), re.DOTALL)
     gpus = TorchGpus(

@@ -41,7 +41,7 @@ def probe_stack(
     in_env = _tools_in(env)
     steering = [os.environ.get(name) for name in _STEERING]
     key = [stack.model_dump(), site.module_init, os.uname().nodename, steering, in_env, known]
-    key.append([env.python, env.torch.identity if env.torch else None] if stack.modules else None)
+    key.append([env.python, env.torch_identity] if stack.modules else None)
     key.append(env.image.identity if env.image else None)
     cache = Cache(home.cache)
     if remembered := cache.get("stacks", key, max_age=86400):

@@ -268,19 +268,13 @@ class Tracker:
         return time.time() - record.silent_since < self._grace
 
     def _succeed(self, run: Run, record: RunRecord) -> Status:
-        from orchestrator.runs.pruning import after_run
-
         if record.helpers:
             with contextlib.suppress(UnreachableError):
                 self._stop_jobs(run, record, [])
-        record.outcome = Outcome("installed", time.time())
-        run.write(record)
-        after_run(self._home, run, record)
-        return Status(run, record, "installed")
+        return self._end(run, record, Outcome("installed", time.time()))
 
     def _fail(self, run: Run, record: RunRecord, verdict: Verdict) -> Status:
         """End the run, or submit it again. Its jobs have been stopped."""
-        from orchestrator.runs.pruning import after_run
         from orchestrator.runs.submitting import retry
 
         if transaction.is_unsettled(Path(record.env)):
@@ -295,6 +289,11 @@ class Tracker:
             return Status(run, record, record.outcome.state if record.outcome else "pending")
         for leftover in [run.folder / "outputs", *run.folder.glob("*.events")]:
             files.remove(leftover)
+        return self._end(run, record, outcome)
+
+    def _end(self, run: Run, record: RunRecord, outcome: Outcome) -> Status:
+        from orchestrator.runs.pruning import after_run
+
         record.outcome = outcome
         run.write(record)
         after_run(self._home, run, record)

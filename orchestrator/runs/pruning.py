@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from orchestrator.config.site import expand_path
+from orchestrator.env import HOST
 from orchestrator.errors import HpcbuildError
 from orchestrator.home import Home
 from orchestrator.model.run import RunRecord
@@ -121,10 +122,7 @@ def _inventory(run: Run, record: RunRecord) -> ownership.Inventory:
 
 
 def _plan_text(run: Run) -> str:
-    try:
-        return (run.folder / "plan.json").read_text("utf-8", "replace")
-    except OSError:
-        return ""
+    return HOST.read(run.folder / "plan.json").decode(errors="replace")
 
 
 def _unfinished_plans(home: Home) -> list[str]:

@@ -15,7 +15,7 @@ from orchestrator.home import SHIPPED, Home
 from orchestrator.model.graph import Incoming, saved
 from orchestrator.model.plan import Plan
 from orchestrator.payload.base import files, typed_json
-from orchestrator.payload.records.spec import PackageSpec, Spec
+from orchestrator.payload.records.spec import Spec
 from orchestrator.rendering import render, shell_word_with_variables, variables_of
 from orchestrator.runs.job_spec import install_record, job_spec
 from orchestrator.runs.packing import packed_payload
@@ -83,9 +83,6 @@ class Scripts:
             stage.name: render(self._home, "job.sbatch.j2", spec=spec, stage=stage) for stage in spec.stages
         }
 
-    def module_file(self, package: PackageSpec) -> str:
-        return render(self._home, "modulefile.j2", spec=self._spec, package=package)
-
     def write(self, folder: Path) -> None:
         """`folder` is the run's, or its draft."""
         plan, spec = self._plan, self._whole_spec()
@@ -109,7 +106,8 @@ class Scripts:
         for package, node in zip(self._spec.packages, self._plan.graph.of_kind(Incoming)):
             build = package.build
             if build and build.compile and build.provenance.cmake:
-                build = replace(build, module_file=self.module_file(package))
+                module_file = render(self._home, "modulefile.j2", spec=self._spec, package=package)
+                build = replace(build, module_file=module_file)
             packages.append(replace(package, build=build, record=install_record(self._plan, node)))
         return replace(self._spec, packages=packages, run_time=self._run_time_lines())
 

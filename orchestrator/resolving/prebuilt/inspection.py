@@ -177,16 +177,12 @@ class Inspector:
             reason = f"was built for another torch or C++ ABI: torch {torch.version} lacks {min(missing)}"
             raise UnfitError("torch-abi-mismatch", reason)
         # Two releases can have the same C++ symbols and lay their objects out differently. The C ones are stable.
-        if (
-            self.env.image
-            and pre_releases.release_of(torch.version)
-            and any(map(_TORCH_CXX_SYMBOL.match, of_torch))
-        ):
-            raise UnfitError(
-                "torch-abi-mismatch", f"is not for the image's own build of torch, {torch.version}"
-            )
-        if not names_its_torch and any(map(_TORCH_CXX_SYMBOL.match, of_torch)):
-            raise UnfitError("torch-abi-mismatch", "does not say which torch it was built for")
+        if any(map(_TORCH_CXX_SYMBOL.match, of_torch)):
+            if self.env.image and pre_releases.release_of(torch.version):
+                reason = f"is not for the image's own build of torch, {torch.version}"
+                raise UnfitError("torch-abi-mismatch", reason)
+            if not names_its_torch:
+                raise UnfitError("torch-abi-mismatch", "does not say which torch it was built for")
         return True
 
     def _refuse_missing_libraries(self, found: list[Linkage], folder: Path, uses_torch: bool) -> None:
