@@ -90,12 +90,19 @@ def settings_of(request: Request, record: InstallRecord) -> LockedBuild:
     )
 
 
-def hidden_settings(build: LockedBuild) -> list[str]:
+def hidden_options(build: LockedBuild) -> list[str]:
+    """Return the options, like `--set NAME`, whose values the lock leaves out."""
     options = [f"--set {name}" for name, value in build.set.items() if is_hidden(value)]
     options += [f"-C {name}" for name, values in build.config_settings.items() if any(map(is_hidden, values))]
     if any(map(is_hidden, build.build_options)):
         options.append("--build-option")
-    return [f"the value of {option} may be a secret, so a replay must be given it" for option in options]
+    return options
+
+
+def hidden_settings(build: LockedBuild) -> list[str]:
+    return [
+        f"the value of {each} may be a secret, so a replay must be given it" for each in hidden_options(build)
+    ]
 
 
 def masked_addresses(build: LockedBuild) -> list[str]:

@@ -21,7 +21,7 @@ from orchestrator.config.request import Request
 from orchestrator.config.site import Network
 from orchestrator.errors import InputError
 from orchestrator.home import Home
-from orchestrator.locks.builds import is_hidden, masked_addresses, recipe_values
+from orchestrator.locks.builds import hidden_options, is_hidden, masked_addresses, recipe_values
 from orchestrator.locks.selecting import Selected, with_variables
 from orchestrator.model.facts import Toolchain, Torch
 from orchestrator.model.source import Source
@@ -151,13 +151,7 @@ def refuse_other_settings(given: Request, selected: Sequence[Selected]) -> None:
     hidden: set[str] = set()
     for build in filter(None, (locked.own.build for locked in selected)):
         of_recipe = build.recipe.values.get("env", {}) if build.recipe else {}
-        hidden.update(
-            f"--set {name}" for name, value in {**of_recipe, **build.set}.items() if is_hidden(value)
-        )
-        hidden.update(
-            f"-C {name}" for name, each in build.config_settings.items() if any(map(is_hidden, each))
-        )
-        hidden.update("--build-option" for option in build.build_options if is_hidden(option))
+        hidden.update(hidden_options(build.model_copy(update={"set": {**of_recipe, **build.set}})))
     options = [f"--set {name}" for name in given.set] + [f"-C {name}" for name in given.config_settings]
     options += ["--build-option" for _ in given.build_options]
     for option in options:
@@ -199,10 +193,7 @@ def _recipe(home: Home, folder: Path, given: Request, locked: Selected, build: L
     if name in catalog.names(home, "recipes") and _is_locked(catalog.find_recipe(home, name), build):
         return name
     values: dict[str, Any] = dict(build.recipe.values)
-    hidden = [variable for variable, value in values.get("env", {}).items() if is_hidden(value)]
-    values["env"] = {**values.get("env", {})}
-    for variable in hidden:
-        values["env"][variable] = _variable(locked, given, variable, values["env"][variable])
+    values["env"] = {key: _variable(locked, given, key, text) for key, text in values.get("env", {}).items()}
     if any(is_hidden(str(values.get(key, ""))) for key in ("config_settings", "build_options")):
         message = f"{locked.place}: the recipe {name} has a setting that the lock hides"
         raise InputError(message, fix="Ask for the recipe's file, and put it into your recipes folder.")
