@@ -6,14 +6,17 @@ import base64
 import csv
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
+
+from packaging.utils import canonicalize_name
 
 from orchestrator.config.lock import CondaPackage
 from orchestrator.env import Env
 from orchestrator.model.facts import EnvFacts
 from orchestrator.payload.base import files
 from orchestrator.payload.base.environment import canonical
+from orchestrator.planning.requirements import applicable
 from orchestrator.secrecy import public_text
 
 _IN_SITE_PACKAGES = re.compile(r"^[^/]+\.data/(?:purelib|platlib)/")
@@ -32,6 +35,26 @@ def metadata_folders(env: EnvFacts) -> dict[str, Path]:
         for link in Env.of(env).glob(place, "*.egg-link"):
             folders.setdefault(canonical(link.stem), link)
     return folders
+
+
+def needs_among(
+    packages: Collection[str], roots: Iterable[str], declared_by: Callable[[str], Iterable[str]], python: str
+) -> dict[str, set[str]]:
+    """Return those of `packages` that the roots lead to, each with what it needs for the extras asked of it."""
+    needs: dict[str, set[str]] = {}
+    waiting = [(name, "") for name in roots]
+    seen = set(waiting)
+    while waiting:
+        name, extra = waiting.pop()
+        needs.setdefault(name, set())
+        for requirement in applicable(declared_by(name), python, [extra]):
+            needed = str(canonicalize_name(requirement.name))
+            if needed in packages:
+                needs[name].add(needed)
+                more = {(needed, each) for each in ("", *requirement.extras)} - seen
+                seen |= more
+                waiting += more
+    return {name: needed - {name} for name, needed in needs.items()}
 
 
 def is_of_the_image(env: EnvFacts, metadata: Path) -> bool:

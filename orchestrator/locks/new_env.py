@@ -5,11 +5,9 @@ from __future__ import annotations
 import functools
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-
-from packaging.utils import canonicalize_name
 
 from orchestrator.bundles.opening import open_project_bundle
 from orchestrator.config.request import Request
@@ -18,13 +16,13 @@ from orchestrator.env import Env
 from orchestrator.errors import HpcbuildError, InputError
 from orchestrator.home import Home
 from orchestrator.locks import selecting
-from orchestrator.locks.contents import metadata_folders
+from orchestrator.locks.contents import metadata_folders, needs_among
 from orchestrator.locks.fetching import LockedFiles
 from orchestrator.model.facts import EnvFacts, Gpu
 from orchestrator.model.findings import Finding, error
 from orchestrator.payload.base import wheels
 from orchestrator.planning.compatibility import release, short
-from orchestrator.planning.requirements import allows_python, applicable
+from orchestrator.planning.requirements import allows_python
 from orchestrator.projects.listing import Listing
 from orchestrator.projects.new_env import PYTHONS, Wishes, about_gpus_of
 from orchestrator.projects.pylock import LockFile
@@ -105,7 +103,11 @@ def _install_torch(home: Home, network: Network, request: Request, listing: List
         [(pin, index.place_of(pin)) for pin in pins.values()]
     )
     places = {name: index.place_of(pin) for name, pin in pins.items()}
-    chosen = _torch_and_its_needs(places, env.version)
+
+    def declared_by(name: str) -> list[str]:
+        return wheels.metadata(places[name]).get_all("Requires-Dist", [])
+
+    chosen = sorted(needs_among(places, ["torch"], declared_by, env.version))
     with tempfile.TemporaryDirectory() as links, tempfile.TemporaryDirectory() as scratch:
         # By name and not by path, or pip would note hpcbuild's own folder as each package's origin.
         for name in chosen:
@@ -121,18 +123,3 @@ def _install_torch(home: Home, network: Network, request: Request, listing: List
     for each in selected:
         if each.name in chosen and each.name != "torch" and not each.own.requested:
             (marks[each.name] / "REQUESTED").unlink(missing_ok=True)
-
-
-def _torch_and_its_needs(locked: Mapping[str, Path], python: str) -> list[str]:
-    """`locked` are the lock's wheels, by name."""
-    needed: set[tuple[str, str]] = set()
-    waiting = [("torch", "")]
-    while waiting:
-        name, extra = waiting.pop()
-        if name not in locked or (name, extra) in needed:
-            continue
-        needed.add((name, extra))
-        requires = wheels.metadata(locked[name]).get_all("Requires-Dist", [])
-        for requirement in applicable(requires, python, [extra]):
-            waiting += [(canonicalize_name(requirement.name), each) for each in ("", *requirement.extras)]
-    return sorted({name for name, _ in needed})

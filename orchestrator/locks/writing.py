@@ -12,7 +12,6 @@ from typing import Any, Callable
 
 import tomli_w
 from packaging.pylock import Pylock, PylockValidationError
-from packaging.utils import canonicalize_name
 from pydantic import TypeAdapter
 
 from orchestrator.cache import Cache
@@ -29,7 +28,6 @@ from orchestrator.payload.install import installed
 from orchestrator.payload.records.pins import file_name_in
 from orchestrator.payload.records.spec import INSTALL_RECORD, InstallRecord
 from orchestrator.planning.compatibility import short
-from orchestrator.planning.requirements import applicable
 from orchestrator.resolving.env_requirements import declared_by
 from orchestrator.secrecy import HIDDEN_IN_URL, public_document, public_text
 from orchestrator.sources import direct_url, git
@@ -106,7 +104,8 @@ def write_lock(
     own = LockTable(
         python=env.version, torch=torch_of(env), image=image, conda=tuple(conda), not_reproducible=tuple(gaps)
     )
-    locked, needs = [package for package in packages if package.source], _dependencies(env, names)
+    locked = [package for package in packages if package.source]
+    needs = contents.needs_among(names, names, lambda name: declared_by(env, name), env.version)
     document = {
         "lock-version": "1.0",
         "created-by": CREATED_BY,
@@ -132,23 +131,6 @@ def _index_options(records: Mapping[str, InstallRecord | None]) -> list[str]:
             if option.startswith(("--index-url=", "--extra-index-url=", "--find-links=")):
                 options.append(os.path.expandvars(option.replace("--index-url=", "--extra-index-url=")))
     return [option for option in dict.fromkeys(options) if HIDDEN_IN_URL not in option]
-
-
-def _dependencies(env: EnvFacts, names: list[str]) -> dict[str, set[str]]:
-    """Return what each package needs, with the extras that the others ask of it."""
-    needs: dict[str, set[str]] = {name: set() for name in names}
-    waiting = [(name, "") for name in names]
-    seen = set(waiting)
-    while waiting:
-        name, extra = waiting.pop()
-        for requirement in applicable(declared_by(env, name), env.version, [extra]):
-            needed = canonicalize_name(requirement.name)
-            if needed in needs and needed != name:
-                needs[name].add(needed)
-                more = {(str(needed), each) for each in requirement.extras} - seen
-                seen |= more
-                waiting += more
-    return needs
 
 
 def _entry(

@@ -324,6 +324,19 @@ BAD_LOCKS = {
 }
 
 
+def test_an_extra_that_names_another_extra_of_its_package_is_followed(user, index):
+    index.serve(user)
+    index.release("plots", "1")
+    index.release("kit", "1", requires=['kit[viz]; extra == "all"', 'plots; extra == "viz"'])
+    index.release("app", "1", requires=["kit[all]"])
+    index.pip_install(user.env, "kit", "plots")
+    index.pip_install(user.env, "--no-deps", "app")
+
+    user.run("lock")
+
+    assert entry(read(user.folder / "pylock.toml"), "kit")["dependencies"] == [{"name": "plots"}]
+
+
 def test_a_bad_lock_is_refused_with_its_place(user):
     for text, words in BAD_LOCKS.items():
         assert words in user.run("submit", "-r", user.write("pylock.toml", text), status=2).stderr
