@@ -16,7 +16,7 @@ import zlib
 from pathlib import Path
 from typing import Mapping, NamedTuple
 
-from ..base import files, typed_json, watcher_calls
+from ..base import compilers, files, typed_json, watcher_calls
 from ..base.watcher_calls import status_of
 from ..records import comparison, lookups, variables
 from ..records.file_states import FileStates, identity
@@ -27,6 +27,7 @@ from ..records.summary import Summary
 from ..watch import fast_calls, summary
 from ..watch.trace import Trace, with_checksums
 from .command import CompilerCommand
+from .shortcuts.ways import Shortcuts
 
 FOLDER = "hpcbuild-objects"
 _ENTRY_NAME = re.compile(r"[0-9a-f]{32}-[0-9a-f]{16}\.zip")
@@ -39,17 +40,25 @@ _DAY = 86400
 _WORK_MARK = b"\1work\1"
 
 
-class CompileResult(NamedTuple):
+class Attempt(NamedTuple):
+    """One run of a compiler."""
+
+    command: CompilerCommand
     status: int
     errors: bytes
-    files_read: set[str]
-    is_kept: bool = False
+    cache: str = "uncached"
+    """Or `hit` or `miss`."""
+    headers: set[str] | None = None
+    shortcuts: Shortcuts | None = None
 
 
 class CachedCompile:
-    def __init__(self, settings: Settings, command: CompilerCommand, tools: str) -> None:
-        """`tools` is whatever decides the object besides its command, and what the compiler reads."""
+    def __init__(self, settings: Settings, command: CompilerCommand, edition: str) -> None:
+        """`edition` is whatever decides the object besides the toolchain, the command and what the compiler reads."""
         self._settings = settings
+        self._command = command
+        cpu = compilers.native_cpu(settings.cxx) if command.is_native else ""
+        tools = settings.toolchain_identity + cpu + edition
         self._now, before_the_users = _surroundings(settings)
         self._places = self._now.places()
         words = [self._portable(word) for word in [os.getcwd(), *before_the_users, *command.argv]]
@@ -63,7 +72,7 @@ class CachedCompile:
             return word
         return self._places.portable(word).replace(self._settings.work, "$WORK")
 
-    def restore(self) -> CompileResult | None:
+    def restore(self) -> Attempt | None:
         """Write the files of an earlier compile that read the same, if there is one."""
         files.refresh(self._folder)  # Another node may just have made it.
         start = self._of_this_run if self._settings.force else self._key
@@ -79,7 +88,7 @@ class CachedCompile:
                 continue  # It is damaged, or another job has just removed it.
             trace = self._trace_of(observed)
             fast_calls.add_to_the_build(trace, self._settings)
-            return CompileResult(0, errors, set(trace.asked.files))
+            return Attempt(self._command, 0, errors, "hit", set(trace.asked.files))
         return None
 
     def _write_outputs(self, archive: zipfile.ZipFile) -> bytes:
@@ -103,7 +112,7 @@ class CachedCompile:
             states.files[path] = identity(status) if status else ""
         return Trace(states, variables={*observed.variables, *observed.patterns})
 
-    def compile(self, argv: list[str], given: Mapping[str, str]) -> CompileResult:
+    def compile(self, argv: list[str], given: Mapping[str, str]) -> Attempt:
         """Run the compiler with the `given` variables, and keep what it makes."""
         log = fast_calls.new_log(self._settings)
         traced = f"{log}.json"
@@ -118,7 +127,8 @@ class CachedCompile:
         files.remove(Path(traced))
         fast_calls.add_to_the_build(trace, self._settings)
         is_kept = is_watched and done.returncode == 0 and self._keep(trace, done.stderr)
-        return CompileResult(done.returncode, done.stderr, set(trace.asked.files), is_kept)
+        outcome = "miss" if is_kept else "uncached"
+        return Attempt(self._command, done.returncode, done.stderr, outcome, set(trace.asked.files))
 
     def _keep(self, trace: Trace, errors: bytes) -> bool:
         work = self._settings.work

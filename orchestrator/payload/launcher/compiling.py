@@ -5,28 +5,15 @@ from __future__ import annotations
 import contextlib
 import os
 import resource
-import subprocess
 import time
 from typing import NamedTuple
 
-from ..base import compilers
 from ..records.settings import Settings
-from . import architectures, cache, memory, slots
+from . import architectures, memory, slots
+from .cache import Attempt, CachedCompile
 from .command import CompilerCommand
 from .shortcuts import ways
 from .shortcuts.ways import Shortcuts
-
-
-class Attempt(NamedTuple):
-    """One run of a compiler."""
-
-    command: CompilerCommand
-    status: int
-    errors: bytes
-    cache: str = "uncached"
-    """Or `hit` or `miss`."""
-    headers: set[str] | None = None
-    shortcuts: Shortcuts | None = None
 
 
 class Compilation(NamedTuple):
@@ -47,25 +34,14 @@ class Compilation(NamedTuple):
             # In a variable, which an nvcc that is too old for the option ignores.
             given = variables.get("NVCC_APPEND_FLAGS", "")
             variables["NVCC_APPEND_FLAGS"] = f"{given} --threads {self.threads}"
-        cached = cache.CachedCompile(settings, command, self._identity(command))
-        if not afresh:
-            hit = cached.restore()
-            if hit:
-                return Attempt(command, 0, hit.errors, "hit", hit.files_read, shortcuts)
-        with memory.stoppable(settings.slot_name, self.threads) as was_stopped:
-            result = cached.compile(argv, variables)
-            if result.status and was_stopped():
-                raise memory.StoppedError
-        outcome = "miss" if result.is_kept else "uncached"
-        return Attempt(command, result.status, result.errors, outcome, result.files_read, shortcuts)
-
-    def _identity(self, command: CompilerCommand) -> str:
-        """Return what decides an object besides its command, and the files and variables that it reads."""
-        settings = self.settings
-        identity = settings.toolchain_identity
-        if command.is_native:
-            identity += compilers.native_cpu(settings.cxx)
-        return identity if settings.plain else identity + ways.EDITION
+        cached = CachedCompile(settings, command, "" if settings.plain else ways.EDITION)
+        attempt = None if afresh else cached.restore()
+        if attempt is None:
+            with memory.stoppable(settings.slot_name, self.threads) as was_stopped:
+                attempt = cached.compile(argv, variables)
+                if attempt.status and was_stopped():
+                    raise memory.StoppedError
+        return attempt._replace(shortcuts=shortcuts)
 
 
 def take_threads(
@@ -88,8 +64,3 @@ def cost_so_far() -> tuple[float, int]:
     """Return the CPU seconds of all that this process has run, and the MiB of the largest."""
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return round(usage.ru_utime + usage.ru_stime, 1), usage.ru_maxrss // 1024
-
-
-def run(command: list[str]) -> tuple[int, bytes]:
-    done = subprocess.run(command, stderr=subprocess.PIPE)
-    return done.returncode, done.stderr

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -28,8 +29,9 @@ from . import (
     slots,
 )
 from .architectures import GpuTarget
+from .cache import Attempt
 from .command import CompilerCommand
-from .compiling import Attempt, Compilation
+from .compiling import Compilation
 from .fixes import fixing
 from .shortcuts import ways
 
@@ -66,10 +68,10 @@ def main(arguments: list[str]) -> int:
 def _run_as_written(settings: Settings, command: CompilerCommand) -> int:
     """Run a command that is not understood: with no change, no fix, no shortcut and no cache."""
     with slots.one_of(settings.slot_name, settings.slots):
-        attempt = Attempt(command, *compiling.run(command.argv))
-    _conclude(settings, attempt)
-    if attempt.status:
-        return attempt.status
+        done = subprocess.run(command.argv, stderr=subprocess.PIPE)
+    _conclude(settings, Attempt(command, done.returncode, done.stderr))
+    if done.returncode:
+        return done.returncode
     _note_output(settings, command)
     for source in command.sources:
         if fixing.is_of_the_package(settings, source):
@@ -91,8 +93,8 @@ def _link(settings: Settings, command: CompilerCommand) -> int:
         search_path = linking.search_path_arguments(path, command.is_nvcc)
 
     def run(command: CompilerCommand, afresh: bool, as_written: bool) -> Attempt:
-        status, messages = compiling.run([*command.argv, *search_path])
-        return Attempt(command, status, linking.naming_the_launcher(settings, messages))
+        done = subprocess.run([*command.argv, *search_path], stderr=subprocess.PIPE)
+        return Attempt(command, done.returncode, linking.naming_the_launcher(settings, done.stderr))
 
     attempt = _for_planned_gpus(settings, command, run)
     _conclude(settings, attempt)

@@ -12,7 +12,7 @@ import os
 from pathlib import Path
 from typing import Any, Callable, NamedTuple
 
-from ..base import compilers, files, startup_hook
+from ..base import files, startup_hook
 from ..records.settings import Settings
 from . import cache
 from .command import CompilerCommand
@@ -39,8 +39,7 @@ def ask(
     question = json.dumps([function.__module__.rpartition(".")[2], function.__name__, arguments])
     subject = os.path.relpath(command.output or str(command.source), settings.work)
     name = f"answer-{files.digest([question, subject])[:32]}.json"
-    cpu = compilers.native_cpu(settings.cxx) if command.is_native else ""
-    cached = cache.CachedCompile(settings, command, f"{settings.toolchain_identity}{cpu}{_EDITION}{name}")
+    cached = cache.CachedCompile(settings, command, _EDITION + name)
     file = Path(settings.work, "tmp", name)
     if not cached.restore():
         asking = [*startup_hook.command_line(settings.work, "question"), str(file), question]

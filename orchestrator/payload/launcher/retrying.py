@@ -13,8 +13,8 @@ from ..base.watcher_calls import real_path
 from ..records.fixes import Fix
 from ..records.settings import Settings
 from . import flags, standards
+from .cache import Attempt
 from .command import CompilerCommand
-from .compiling import Attempt
 from .fixes import fixing
 from .shortcuts import ways
 
