@@ -9,11 +9,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ..base import typed_json
 from ..records.events import MissingHeader
-from ..records.fixes import Fixes
+from ..records.fixes import known_fixes
 from ..records.places import is_below
-from ..records.settings import FIXES, Settings
+from ..records.settings import Settings
 
 _PATIENCE_SECONDS = 10
 _FLAG_VARIABLES = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
@@ -93,8 +92,7 @@ def _may_be_supplied(settings: Settings, header: str) -> bool:
         os.path.exists(os.path.join(folder, header)) for folder, _, _ in os.walk(f"{settings.work}/source")
     ):
         return True
-    known = typed_json.read(Path(settings.work, FIXES), Fixes)
-    return bool(known and any(header in fix.headers for fix in known.fixes))
+    return any(header in fix.headers for fix in known_fixes(settings.work))
 
 
 def _shown(settings: Settings, folder: str) -> str:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Dict, List, Optional
 
 from ..base import files, typed_json
 
+FILE = "fixes.json"
 PATCH_FILE = "fixes.patch"
 
 
@@ -50,3 +52,8 @@ class Fixes:
     """`fixes.json`, in a build's work folder."""
 
     fixes: List[Fix]
+
+
+def known_fixes(work: str) -> list[Fix]:
+    known = typed_json.read(Path(work, FILE), Fixes)
+    return known.fixes if known else []

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 _FILE = "settings.json"
 ABORT = "abort"
-FIXES = "fixes.json"
 
 
 class Settings(NamedTuple):

@@ -13,12 +13,11 @@ from pathlib import Path
 
 from ..base import claims, environment, files, startup_hook, typed_json, wheels
 from ..install.staging import stage
-from ..records import devices, events
+from ..records import devices, events, fixes
 from ..records.events import Events
-from ..records.fixes import Fixes
 from ..records.job import Job
 from ..records.places import with_parents
-from ..records.settings import FIXES, Settings
+from ..records.settings import Settings
 from ..records.spec import BuildSpec, Layout, Limits, PackageSpec, Tools
 from ..watch import fast_calls
 from . import costs, governor, toolkit
@@ -46,7 +45,7 @@ def prepare(job: Job, package: PackageSpec, work: Path, may_compile: bool) -> in
     payload = startup_hook.install(work / "hook", job.folder / "payload", "in_build.startup", str(work))
     _register_setuptools_hook(work / "hook")
     toolkit.write_wrapper(work / "bin/watched", startup_hook.command_line(str(work), "watch"))
-    typed_json.write(work / FIXES, Fixes(spec.fixes))
+    typed_json.write(work / fixes.FILE, fixes.Fixes(spec.fixes))
     typed_json.write(work / devices.FILE, devices.Devices(build.devices))
     if spec.tools:
         toolkit.assemble(work, spec.tools)

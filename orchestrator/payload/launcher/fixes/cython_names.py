@@ -12,10 +12,11 @@ import warnings
 from pathlib import Path
 from typing import Callable, Iterator, Mapping, NamedTuple, Sequence
 
+from ...records.fixes import known_fixes
 from ...records.settings import Settings
 from . import fixing
 from .sources import read
-from .tokens import Change, Token, text_at
+from .tokens import Change, Token, text_at, with_changes
 
 _SUFFIXES = (".pyx", ".pxd", ".pxi")
 _TOKEN = re.compile(
@@ -41,7 +42,7 @@ def fix_source(settings: Settings) -> None:
         for name in sorted(names):
             if name.endswith(_SUFFIXES) and fixing.name_in_source(settings, os.path.join(folder, name)):
                 paths.append(os.path.realpath(os.path.join(folder, name)))
-    for fix in fixing.known_fixes(settings) if paths else []:
+    for fix in known_fixes(settings.work) if paths else []:
         if not fix.cython:
             continue
         before = {path: read(path) for path in paths}
@@ -89,12 +90,7 @@ def with_names_replaced(
                 if f"{module}.{old}" in names and is_gone(module, old):
                     successor = Successor(*names[f"{module}.{old}"].split("."))
                     changes[path] += _replacement(tokens, index, is_imported, module, successor)
-    fixed = dict(texts)
-    for path, text in texts.items():
-        for change in sorted(changes[path], reverse=True):
-            text = text[: change.start] + change.text + text[change.end :]
-        fixed[path] = text
-    return fixed
+    return {path: with_changes(text, changes[path]) for path, text in texts.items()}
 
 
 def _tokens(text: str) -> list[Token]:

@@ -11,17 +11,19 @@ import re
 import shutil
 import sys
 from pathlib import Path
-from typing import ContextManager, Iterator, Match
+from typing import ContextManager, List, Match, Tuple
 
-from ...base import files, typed_json
+from ...base import files
 from ...base.watcher_calls import real_path
 from ...records import events
 from ...records.events import BuildChange, Events, Patch, UsedFix
-from ...records.fixes import Fix, Fixes
-from ...records.settings import FIXES, Settings
+from ...records.fixes import Fix, known_fixes
+from ...records.settings import Settings
 from .. import includes, slots
 from ..command import CompilerCommand
 from .compiler_errors import CompilerError, errors_in
+
+_Matches = List[Tuple[CompilerError, Match[str]]]
 
 _JOURNAL = "fixed-files"
 _PART = re.compile(r"wheel|cmake|sm_\d+")
@@ -38,11 +40,6 @@ def part_of(settings: Settings, path: str) -> str | None:
     """Return the copy of the source that holds `path`."""
     part = os.path.relpath(path, settings.work).partition("/")[0]
     return os.path.join(settings.work, part) if _PART.fullmatch(part) else None
-
-
-def known_fixes(settings: Settings) -> list[Fix]:
-    known = typed_json.read(Path(settings.work, FIXES), Fixes)
-    return known.fixes if known else []
 
 
 def is_of_the_package(settings: Settings, source: str) -> bool:
@@ -72,55 +69,55 @@ def locked(settings: Settings) -> ContextManager[object]:
     return slots.one_of(f"{settings.slot_name}-fixing", 1)
 
 
+def _fixes_for(errors: list[CompilerError], known: list[Fix]) -> list[tuple[Fix, _Matches]]:
+    """Return each fix that the errors call for, with those errors."""
+    by_name: dict[str, tuple[Fix, _Matches]] = {}
+    for error in errors:
+        name = error.undeclared
+        for fix in known:
+            match = re.search(fix.error, error.message) if fix.error else None
+            if match is None and fix.undeclared and name:
+                match = re.fullmatch(fix.undeclared, name)
+            if match:
+                by_name.setdefault(fix.name, (fix, []))[1].append((error, match))
+    return list(by_name.values())
+
+
 class Failure:
     """A failed command, and the fixes that its errors call for."""
 
     def __init__(self, settings: Settings, command: CompilerCommand, output: bytes) -> None:
         self._settings = settings
-        self._errors = errors_in(output)
+        errors = errors_in(output)
+        self._called_for = _fixes_for(errors, known_fixes(settings.work))
         self._macros = [definition.partition("=")[0] for definition in command.listed("-D")]
         self._sources = [os.path.realpath(source) for source in command.sources]
         folders = [os.path.abspath(folder) for folder in command.include_dirs]
         own_folders = [folder for folder in folders if part_of(settings, folder)]
-        read = [error.file for error in self._errors if error.file]
+        read = [error.file for error in errors if error.file]
         for source in self._sources:
             read += [path for path, _ in includes.included_files(source, own_folders)]
         self.files = sorted({os.path.realpath(path) for path in read if name_in_source(settings, path)})
         """The package's files that the command read."""
 
-    def _matches(self) -> Iterator[tuple[Fix, CompilerError, Match[str]]]:
-        known = known_fixes(self._settings)
-        for error in self._errors:
-            name = error.undeclared
-            for fix in known:
-                match = re.search(fix.error, error.message) if fix.error else None
-                if match is None and fix.undeclared and name:
-                    match = re.fullmatch(fix.undeclared, name)
-                if match:
-                    yield fix, error, match
-
     def flag_fixes(self) -> list[Fix]:
-        fixes = {fix.name: fix for fix, _, _ in self._matches() if fix.nvcc_flags or fix.remove_flags}
-        return list(fixes.values())
+        return [fix for fix, _ in self._called_for if fix.nvcc_flags or fix.remove_flags]
 
     def standard_fix(self) -> Fix | None:
-        return next((fix for fix, _, _ in self._matches() if fix.nvcc_standard), None)
+        return next((fix for fix, _ in self._called_for if fix.nvcc_standard), None)
 
     def edit_files(self) -> None:
         """Make every edit that the errors call for, unless another compile has made it already."""
         from . import editing  # Only a failed compile pays for these imports.
         from .sources import Sources
 
-        by_fix: dict[str, tuple[Fix, list[tuple[CompilerError, Match[str]]]]] = {}
-        for fix, error, match in self._matches():
-            by_fix.setdefault(fix.name, (fix, []))[1].append((error, match))
         if not self._sources:
             return
         settings, source = self._settings, self._sources[0]
         part = os.path.join(settings.work, os.path.relpath(source, settings.work).partition("/")[0])
         sources = Sources(part, source, self.files, self._macros)
         with locked(settings):
-            for fix, errors in by_fix.values():
+            for fix, errors in self._called_for:
                 said = []
                 for path, text, reason in editing.edits(sources, fix, errors):
                     write_fixed(settings, path, text)

@@ -111,10 +111,13 @@ class SourceFile:
         return self.text.count("\n", 0, token.start) + 1
 
     def changed(self, changes: Sequence[Change]) -> str:
-        text = self.text
-        for change in sorted(set(changes), reverse=True):
-            text = text[: change.start] + change.text + text[change.end :]
-        return text
+        return with_changes(self.text, changes)
+
+
+def with_changes(text: str, changes: Sequence[Change]) -> str:
+    for change in sorted(set(changes), reverse=True):
+        text = text[: change.start] + change.text + text[change.end :]
+    return text
 
 
 def text_at(tokens: Sequence[Token], index: int) -> str:
