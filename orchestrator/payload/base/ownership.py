@@ -90,10 +90,8 @@ def take_older(top: Path, paths: Iterable[Path], record: Path) -> Inventory:
 
 def load(values: object) -> Inventory:
     """Return the inventory that `dump` gave these values for. A damaged one vouches for nothing."""
-    if not isinstance(values, dict):
-        return {}
     try:
-        return {name: typed_json.load(Fingerprint, value) for name, value in values.items()}
+        return typed_json.load(Inventory, values)
     except ValueError:
         return {}
 

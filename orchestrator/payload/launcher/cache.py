@@ -106,7 +106,7 @@ class CachedCompile:
 
     def _trace_of(self, observed: Observed) -> Trace:
         """Return the trace that the compile would have had now."""
-        states = observed.local(self._places)
+        states = observed.mapped(self._places.local)
         for path in states.files:
             status = status_of(path)
             states.files[path] = identity(status) if status else ""

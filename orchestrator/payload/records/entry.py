@@ -65,6 +65,11 @@ class Provenance:
     sizes: Dict[str, int] = field(default_factory=dict)
     built: float = 0
 
+    @property
+    def build_key(self) -> Key:
+        """The key of which `key` is the digest."""
+        return Key(self.parts, self.archs, self.cmake)
+
 
 @dataclass(frozen=True)
 class Check:
@@ -108,7 +113,7 @@ class Entry:
 
     @property
     def key(self) -> Key:
-        return Key(self.record.parts, self.record.archs, self.record.cmake)
+        return self.record.build_key
 
     @property
     def module_file(self) -> Path:

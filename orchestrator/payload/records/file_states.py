@@ -57,14 +57,8 @@ class FileStates:
             for path, state in theirs.items():
                 note_state(mine, path, state)
 
-    def portable(self, places: Places) -> FileStates:
-        """Return the same with paths that fit every env."""
-        return self._mapped(places.portable)
-
-    def local(self, places: Places) -> FileStates:
-        return self._mapped(places.local)
-
-    def _mapped(self, change: Callable[[str], str]) -> FileStates:
+    def mapped(self, change: Callable[[str], str]) -> FileStates:
+        """Return the same with other paths, such as those that fit every env."""
         result = FileStates()
         for mine, theirs in zip(self.tables(), result.tables()):
             for path, state in mine.items():

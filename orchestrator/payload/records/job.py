@@ -11,7 +11,7 @@ from ..base.compilers import gcc_version, nvcc_version
 from ..base.failure import StepError
 from . import images
 from .entry import Entry, entries_in
-from .inputs import Key, Surroundings
+from .inputs import Surroundings
 from .serving import Demand, objections
 from .spec import BuildSpec, PackageSpec, Spec
 
@@ -98,8 +98,7 @@ class Job:
         if own or build is None or build.force:
             return own
         planned = build.provenance
-        key = Key(planned.parts, planned.archs, planned.cmake)
-        demand = Demand(key, self.surroundings(build), self.spec.fixes, planned.tools)
+        demand = Demand(planned.build_key, self.surroundings(build), self.spec.fixes, planned.tools)
         for entry in entries_in(Path(build.entry).parent):
             if not objections(entry, demand):
                 entry.confirm_inputs()

@@ -19,7 +19,6 @@ from ..base import startup_hook
 from ..in_build import planned_gpus, protection
 from ..records import devices, events
 from ..records.events import Events
-from ..records.inputs import Key
 from ..records.settings import Settings
 from ..records.spec import Answer, BuildSpec
 from ..watch import summary
@@ -169,8 +168,7 @@ def _with_error(answer: Answer, output: str) -> Answer:
 
 def build_or_exit(build: BuildSpec, work: Path, folder: Path) -> None:
     backend, settings = Backend(build, work), Settings.read(str(work))
-    uses_torch = Key(build.provenance.parts, [], cmake=False).uses_torch
-    hashing = summary.start_hashing_torch(settings) if uses_torch else None
+    hashing = summary.start_hashing_torch(settings) if build.provenance.build_key.uses_torch else None
     try:
         backend.build_wheel(folder)
     except BackendError as error:

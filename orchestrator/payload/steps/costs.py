@@ -7,7 +7,6 @@ from pathlib import Path
 
 from ..base import typed_json
 from ..records.events import Cost
-from ..records.inputs import Key
 from ..records.measurements import Compile, Measurements, conditions_of, measurements_file
 from ..records.spec import BuildSpec, Spec
 
@@ -23,8 +22,7 @@ def earlier_seconds(spec: Spec, build: BuildSpec) -> dict[str, float]:
 
 def keep(spec: Spec, build: BuildSpec, costs: list[Cost]) -> None:
     """Save what the compiles cost. A file that came from the compiler cache keeps its earlier figures."""
-    built = build.provenance
-    conditions = conditions_of(Key(built.parts, built.archs, built.cmake))
+    conditions = conditions_of(build.provenance.build_key)
     earlier = typed_json.read_if_sound(_file(spec, build), Measurements)
     known = earlier.files if earlier and earlier.conditions == conditions else {}
     measured: dict[str, Compile] = {}
@@ -39,5 +37,4 @@ def keep(spec: Spec, build: BuildSpec, costs: list[Cost]) -> None:
     # With a file missing, the next job would be too small.
     if complete and len(complete) == len(files):
         with contextlib.suppress(OSError):  # They only save time.
-            _file(spec, build).parent.mkdir(parents=True, exist_ok=True)
             typed_json.write(_file(spec, build), Measurements(conditions, len(costs), complete))

@@ -135,7 +135,7 @@ def observed_from(summary: Summary, now: Surroundings) -> Observed:
     for path, kind in summary.states.kinds.items():
         if path not in on_the_way or kind not in (FOLDER, ABSENT):
             kinds[path] = kind
-    states = replace(summary.states, kinds=kinds).portable(places)
+    states = replace(summary.states, kinds=kinds).mapped(places.portable)
     observed = Observed(salt=salt, is_watched=True, escapes=sorted(set(summary.escapes)))
     observed.merge(states)
     for table in summary.states.tables():
