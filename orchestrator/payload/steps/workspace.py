@@ -21,7 +21,7 @@ from ..records.settings import Settings
 from ..records.spec import BuildSpec, Layout, Limits, PackageSpec, Tools
 from ..watch import fast_calls
 from . import costs, governor, toolkit
-from .allocation import capacity_of_job
+from .allocation import Capacity, capacity_of_job
 
 _ENV_FOLDERS = ("bin", "lib", "lib64", "include", "share", "etc", "conda-meta")
 # These do not go through the launcher, so on the login node they are refused by name.
@@ -53,11 +53,11 @@ def prepare(job: Job, package: PackageSpec, work: Path, may_compile: bool) -> in
             fast_calls.build(str(work), payload, spec.tools.cc)
     if not may_compile:
         refused = _OTHER_COMPILERS if spec.tools else (*_OTHER_COMPILERS, "gcc", "g++", "cc", "c++", "nvcc")
+        noting = f"echo {shlex.quote(Events(ran_compiler=True).as_line())} >>{shlex.quote(log)}"
         for name in refused:
-            toolkit.write_script(work / "bin" / name, f"{_noting(log, Events(ran_compiler=True))}\nexit 1")
+            toolkit.write_script(work / "bin" / name, f"{noting}\nexit 1")
     _stage_needs(job, build, work)
-    settings = _settings(job, build, work, log, may_compile)
-    settings = settings._replace(slots=capacity.slots, threads=capacity.threads)
+    settings = _settings(job, build, work, log, capacity, may_compile)
     _with_helpers(settings, job, package).write()
     if may_compile:
         governor.start(settings.slot_name, capacity)
@@ -93,7 +93,9 @@ def _start_log(package: PackageSpec, work: Path) -> str:
     return str(log)
 
 
-def _settings(job: Job, build: BuildSpec, work: Path, log: str, may_compile: bool) -> Settings:
+def _settings(
+    job: Job, build: BuildSpec, work: Path, log: str, capacity: Capacity, may_compile: bool
+) -> Settings:
     spec, torch = job.spec, environment.torch_build()
     tools = spec.tools or Tools("", "", "", [], [], 0)
     compilers = {name: value for name, value in spec.expected.items() if name != "torch"}
@@ -113,8 +115,8 @@ def _settings(job: Job, build: BuildSpec, work: Path, log: str, may_compile: boo
         targets=build.targets or [str(arch) for arch in build.provenance.archs],
         torch_standard=tools.torch_standard,
         torch_folder=torch.folder if torch else None,
-        slots=1,
-        threads=1,
+        slots=capacity.slots,
+        threads=capacity.threads,
         # All builds of one job share the slots.
         slot_name=f"hpcbuild-{files.digest([str(job.folder), os.environ.get('HPCBUILD_PROGRESS')])[:16]}",
         plain=build.plain_compile,
@@ -193,8 +195,3 @@ def _register_setuptools_hook(folder: Path) -> None:
         f"hpcbuild-sources = {startup_hook.PACKAGE}.in_build.missing_sources:install\n"
         f"hpcbuild-gpus = {startup_hook.PACKAGE}.in_build.planned_gpus:note_setup\n"
     )
-
-
-def _noting(log: str, event: Events) -> str:
-    """Return the shell command that notes `event`."""
-    return f"echo {shlex.quote(event.as_line())} >>{shlex.quote(log)}"
