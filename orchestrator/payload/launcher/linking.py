@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import subprocess
 
 from ..records.lookups import folders_in
 from ..records.places import is_below
@@ -12,11 +11,6 @@ from ..records.settings import Settings
 from .command import CompilerCommand
 
 _LOADER_FOLDERS = ("/usr/lib", "/usr/lib64", "/lib", "/lib64")
-
-
-def binutil(cxx: str, name: str) -> str:
-    """Return the program of that name, such as `ld` or `nm`, which goes with the compiler."""
-    return os.fsdecode(subprocess.run([cxx, f"-print-prog-name={name}"], capture_output=True).stdout.strip())
 
 
 def for_compiler(command: CompilerCommand) -> CompilerCommand:

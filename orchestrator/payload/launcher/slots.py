@@ -87,7 +87,7 @@ def is_any_taken(name: str, numbers: range) -> bool:
 
 
 @contextlib.contextmanager
-def one_of(name: str, count: int, rank: int = HIGHEST_RANK) -> Iterator[contextlib.ExitStack]:
+def one_of(name: str, count: int, rank: int = HIGHEST_RANK) -> Iterator[None]:
     """Wait for one of `count` slots, and hold it. Those who wait with a higher rank go first."""
     waiters, higher = f"{name}-waiting", range(rank + 1, _RANK_OF_RESERVE + 1)
     start = time.monotonic()
@@ -97,4 +97,4 @@ def one_of(name: str, count: int, rank: int = HIGHEST_RANK) -> Iterator[contextl
                 take(waiting, waiters, range(rank, rank + 1))
                 # Each question stops for the watcher, and a big build has dozens who wait for minutes.
                 time.sleep(min(_SHORTEST_PAUSE + (time.monotonic() - start) / 200, _LONGEST_PAUSE))
-        yield held
+        yield

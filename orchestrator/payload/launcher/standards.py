@@ -44,17 +44,15 @@ def is_refused_by_torch(settings: Settings, command: CompilerCommand) -> bool:
 
 
 def _refusal(settings: Settings, command: CompilerCommand, headers: list[str]) -> Answer:
-    """A no that is wrong costs only time, since a compile that fails gets the newer standard too."""
-    return Answer(_fails_in_torch(settings, command, headers))
+    """It stops at the first error, so it takes a small part of the time that a failing compile would.
 
-
-def _fails_in_torch(settings: Settings, command: CompilerCommand, headers: list[str]) -> bool:
-    """It stops at the first error, so it takes a small part of the time that a failing compile would."""
+    A no that is wrong costs only time, since a compile that fails gets the newer standard too.
+    """
     stopping = ["-Xcompiler", "-Wfatal-errors"] if command.is_nvcc else ["-Wfatal-errors"]
     seen = preprocess(architectures.with_one_architecture(command).adding(*stopping), str(command.source))
     errors = errors_in(seen.errors)
     if errors:
-        return _is_in_torch(settings, errors[0].file) and "C++" in errors[0].message
+        return Answer(_is_in_torch(settings, errors[0].file) and "C++" in errors[0].message)
 
     read = seen.files()
     text = ""
@@ -68,9 +66,9 @@ def _fails_in_torch(settings: Settings, command: CompilerCommand, headers: list[
     done = subprocess.run([*probe, "-x", "c++", "-"], input=os.fsencode(text), capture_output=True)
     errors = errors_in(done.stderr)
     if not errors or not _is_in_torch(settings, errors[0].file):
-        return False
+        return Answer(False)
     # A header may fail for another reason, such as an include that the file puts before it.
-    return "No such file" not in errors[0].message and "incomplete type" not in errors[0].message
+    return Answer("No such file" not in errors[0].message and "incomplete type" not in errors[0].message)
 
 
 def _is_in_torch(settings: Settings, path: str | None) -> bool:

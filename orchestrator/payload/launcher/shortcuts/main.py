@@ -15,7 +15,7 @@ from pathlib import Path
 
 from ...base import startup_hook
 from ...records.settings import Settings
-from .. import flags, linking, slots
+from .. import flags, slots
 from ..command import CompilerCommand
 from ..options import INPUT
 from . import nvcc_steps
@@ -95,7 +95,7 @@ def _lacks_a_function(settings: Settings, output: str, folder: str) -> bool:
     """Return whether the object calls a function that was left out. A shared library would link all the same."""
     lists = Path(folder).glob(f"*{LEFT_OUT}")
     left_out = set.intersection(*(set(path.read_text("latin-1").splitlines()) for path in lists))
-    nm = linking.binutil(settings.cxx, "nm")
+    nm = subprocess.run([settings.cxx, "-print-prog-name=nm"], capture_output=True).stdout.strip()
     listed = subprocess.run([nm, "--undefined-only", "--demangle", output], capture_output=True)
     if listed.returncode or b"plugin" in listed.stderr:
         print("nm cannot list the object's symbols", file=sys.stderr)

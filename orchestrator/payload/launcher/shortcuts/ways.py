@@ -62,16 +62,11 @@ def _needs_the_whole_text(command: CompilerCommand) -> bool:
     return any(argument.words[0] in _UNSUITED_TO_LEAN for argument in arguments)
 
 
-def reason_file(settings: Settings, source: str) -> Path:
-    """Return the file, beside the log, that says why a shortcut does not suit `source`."""
-    return Path(settings.log).with_name(f"{os.path.basename(source)}.shortcuts.txt")
-
-
 def tell_of_fallback(settings: Settings, source: str, errors: bytes) -> None:
-    """Say in the log that a file is compiled again. Its errors go elsewhere, since they fail no build."""
-    place = reason_file(settings, source)
-    place.write_bytes(errors)
+    """Say in the log that a file is compiled again. Its errors go beside the log, since they fail no build."""
     name = os.path.basename(source)
+    place = Path(settings.log).with_name(f"{name}.shortcuts.txt")
+    place.write_bytes(errors)
     print(f"hpcbuild: {name} is compiled again, as written. The reason is in {place}", flush=True)
 
 

@@ -72,14 +72,12 @@ class Reach:
                     self._by_name[name].append(declaration)
             elif declaration.kind is Kind.OTHER:
                 self._keep(declaration)
-                for alias, target in _USING_OR_ALIAS.findall(f"{declaration.head};"):
-                    outer = {alias} if alias else set(declaration.namespace)
-                    self._opened.append((outer, set(_WORD.findall(target))))
+                self.open_to_all(f"{declaration.head};", declaration.namespace)
 
-    def open_to_all(self, code: str) -> None:
-        """Note the using-directives and aliases in `code`, which the headers after it see too. Call this first."""
+    def open_to_all(self, code: str, namespace: Namespace = ()) -> None:
+        """Note the using-directives and aliases in `code`, which all in `namespace` see too. Call this first."""
         for alias, target in _USING_OR_ALIAS.findall(code):
-            outer = {alias} if alias else set()
+            outer = {alias} if alias else set(namespace)
             self._opened.append((outer, set(_WORD.findall(target))))
 
     def add(self, code: str) -> None:
