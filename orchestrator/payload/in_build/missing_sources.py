@@ -31,7 +31,9 @@ def install(distribution: Any) -> None:
         if extension.optional or extension.name in seen:
             return
         seen.add(extension.name)
-        _note_missing(settings.log, extension)
+        for source in map(os.fspath, extension.sources):
+            if not os.path.exists(source) and not source.endswith(_MAY_BE_REPLACED):
+                events.note(settings.log, Events(missing_sources=[os.path.relpath(source)]))
         header = missing_headers.find(settings, extension, command.include_dirs or [])
         if header:
             events.note(settings.log, Events(missing_headers=[header]))
@@ -51,9 +53,3 @@ def install(distribution: Any) -> None:
     build_ext.check_extensions_list = check_extensions_list
     build_ext.build_extension = build_extension
     build_ext.hpcbuild_notes_sources = True
-
-
-def _note_missing(log: str, extension: Any) -> None:
-    for source in map(os.fspath, extension.sources):
-        if not os.path.exists(source) and not source.endswith(_MAY_BE_REPLACED):
-            events.note(log, Events(missing_sources=[os.path.relpath(source)]))

@@ -186,7 +186,7 @@ class PythonInputs:
         def by_name(function: Callable[..., Any]) -> Callable[..., Any]:
             @functools.wraps(function)
             def watched(name: str, package: str | None = None) -> Any:
-                importer = _top(str(sys._getframe(1).f_globals.get("__name__")))
+                importer = _top(_module_of(sys._getframe(1)))
                 return self._importing(name, importer, lambda: function(name, package))
 
             return watched
@@ -288,16 +288,13 @@ class PythonInputs:
         folder = os.path.realpath(os.fsdecode(place or "."))
         wanted = _wanted_from_listing(sys._getframe(2), caller)
         if folder in self._settings.python_path:
-            is_input = self._is_own(caller)
+            is_input = is_below(_file_of(caller), [self._settings.work])
         elif _is_build_tool(caller):  # It lists the top of the source, whatever the package is.
             is_input = folder != os.getcwd() or wanted not in (None, ANY_FOLDER)
         else:
             is_input = self._is_direct(caller)
         if is_input:
             self._note(Events(listed_folders=[folder], listed_patterns=[f"{folder}/{wanted or '*'}"]))
-
-    def _is_own(self, frame: FrameType | None) -> bool:
-        return frame is not None and is_below(_file_of(frame), [self._settings.work])
 
 
 def _wanted_from_listing(lister: FrameType, caller: FrameType) -> str | None:
