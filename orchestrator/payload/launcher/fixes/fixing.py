@@ -11,7 +11,7 @@ import re
 import shutil
 import sys
 from pathlib import Path
-from typing import ContextManager, List, Match, Tuple
+from typing import ContextManager, Match
 
 from ...base import files
 from ...base.watcher_calls import real_path
@@ -22,8 +22,6 @@ from ...records.settings import Settings
 from .. import includes, slots
 from ..command import CompilerCommand
 from .compiler_errors import CompilerError, errors_in
-
-_Matches = List[Tuple[CompilerError, Match[str]]]
 
 _JOURNAL = "fixed-files"
 _PART = re.compile(r"wheel|cmake|sm_\d+")
@@ -69,27 +67,12 @@ def locked(settings: Settings) -> ContextManager[object]:
     return slots.one_of(f"{settings.slot_name}-fixing", 1)
 
 
-def _fixes_for(errors: list[CompilerError], known: list[Fix]) -> list[tuple[Fix, _Matches]]:
-    """Return each fix that the errors call for, with those errors."""
-    by_name: dict[str, tuple[Fix, _Matches]] = {}
-    for error in errors:
-        name = error.undeclared
-        for fix in known:
-            match = re.search(fix.error, error.message) if fix.error else None
-            if match is None and fix.undeclared and name:
-                match = re.fullmatch(fix.undeclared, name)
-            if match:
-                by_name.setdefault(fix.name, (fix, []))[1].append((error, match))
-    return list(by_name.values())
-
-
 class Failure:
     """A failed command, and the fixes that its errors call for."""
 
     def __init__(self, settings: Settings, command: CompilerCommand, output: bytes) -> None:
         self._settings = settings
         errors = errors_in(output)
-        self._called_for = _fixes_for(errors, known_fixes(settings.work))
         self._macros = [definition.partition("=")[0] for definition in command.listed("-D")]
         self._sources = [os.path.realpath(source) for source in command.sources]
         folders = [os.path.abspath(folder) for folder in command.include_dirs]
@@ -99,12 +82,22 @@ class Failure:
             read += [path for path, _ in includes.included_files(source, own_folders)]
         self.files = sorted({os.path.realpath(path) for path in read if name_in_source(settings, path)})
         """The package's files that the command read."""
+        self._by_fix: dict[str, tuple[Fix, list[tuple[CompilerError, Match[str]]]]] = {}
+        known = known_fixes(settings.work)
+        for error in errors:
+            name = error.undeclared
+            for fix in known:
+                match = re.search(fix.error, error.message) if fix.error else None
+                if match is None and fix.undeclared and name:
+                    match = re.fullmatch(fix.undeclared, name)
+                if match:
+                    self._by_fix.setdefault(fix.name, (fix, []))[1].append((error, match))
 
     def flag_fixes(self) -> list[Fix]:
-        return [fix for fix, _ in self._called_for if fix.nvcc_flags or fix.remove_flags]
+        return [fix for fix, _ in self._by_fix.values() if fix.nvcc_flags or fix.remove_flags]
 
     def standard_fix(self) -> Fix | None:
-        return next((fix for fix, _ in self._called_for if fix.nvcc_standard), None)
+        return next((fix for fix, _ in self._by_fix.values() if fix.nvcc_standard), None)
 
     def edit_files(self) -> None:
         """Make every edit that the errors call for, unless another compile has made it already."""
@@ -117,7 +110,7 @@ class Failure:
         part = os.path.join(settings.work, os.path.relpath(source, settings.work).partition("/")[0])
         sources = Sources(part, source, self.files, self._macros)
         with locked(settings):
-            for fix, errors in self._called_for:
+            for fix, errors in self._by_fix.values():
                 said = []
                 for path, text, reason in editing.edits(sources, fix, errors):
                     write_fixed(settings, path, text)
