@@ -93,15 +93,16 @@ def _spare_includes(settings: Settings, is_own: bool) -> dict[str, str]:
 def _with_flags_of(fix: Fix, settings: Settings, command: CompilerCommand) -> CompilerCommand | None:
     """Return the command to try next, or None if the fix changes nothing. A link's objects are made again."""
     changed = command.without_words(*fix.remove_flags)
-    if not command.sources:
-        commands = _remembered_commands(settings, command)
-        if not commands:
-            return None
-        of_nvcc = [(folder, argv) for folder, argv in commands if argv[0] == settings.nvcc]
-        if fix.nvcc_flags and of_nvcc:
-            return changed if _compile_again(settings, of_nvcc, fix.nvcc_flags) else None
-    elif command.is_nvcc:
-        changed = changed.adding(*fix.nvcc_flags)
+    if command.sources:
+        if command.is_nvcc:
+            changed = changed.adding(*fix.nvcc_flags)
+        return changed if changed != command else None
+    commands = _remembered_commands(settings, command)
+    if not commands:
+        return None
+    of_nvcc = [(folder, argv) for folder, argv in commands if argv[0] == settings.nvcc]
+    if fix.nvcc_flags and of_nvcc:
+        return changed if _compile_again(settings, of_nvcc, fix.nvcc_flags) else None
     return changed if changed != command else None
 
 

@@ -35,8 +35,9 @@ def install(job: Job) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         incoming = []
         for package, entry, results in zip(packages, entries, checks):
-            record, folder = package.record, str(entry.folder) if entry else None
+            record = package.record
             if record:
+                folder = str(entry.folder) if entry else None
                 record = replace(record, checks=results, run_time=run_time, entry=folder)
             wheel = editable.wheel_to_install(job, package, Path(scratch))
             incoming.append(
