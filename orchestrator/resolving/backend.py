@@ -20,7 +20,7 @@ from orchestrator.model.plan import Plan
 from orchestrator.model.project import Project
 from orchestrator.payload.base import typed_json
 from orchestrator.payload.records.pins import Pin
-from orchestrator.payload.records.spec import Answer
+from orchestrator.payload.records.spec import UNPACKED, Answer
 from orchestrator.planning.planner import without_jobs
 from orchestrator.probe.image import own_git_folder
 from orchestrator.runs import scripts
@@ -114,8 +114,11 @@ class Backends:
         folder = Path(tempfile.mkdtemp(dir=self.scratch))
         script = scripts.write_question(self.home, plan, wheels, folder)
         variables = {**slurm_environment(), **variables}
+        (self.scratch / UNPACKED).mkdir(exist_ok=True)
+        (self.scratch / UNPACKED).rename(folder / UNPACKED)
         # Like a job's script, it enters the env's image by itself.
         done = process.run(interpreter_of(script), env=variables, cwd=folder, timeout=_PATIENCE_SECONDS)
+        (folder / UNPACKED).rename(self.scratch / UNPACKED)
         if refusal := re.search(r"hpcbuild: error \[(patch-not-applied)\]: (.*)", done.stderr):
             fix = "Make the patch again from this source, with `git diff`."
             raise HpcbuildError(refusal[2], fix=fix, cause=refusal[1])

@@ -279,6 +279,24 @@ def test_pinned_sources_are_all_found_by_one_call_of_pip(user, index, plan, monk
     assert len(calls) == 2  # The second chooses the wheels.
 
 
+def test_builds_share_the_files_of_the_runs_wheels_and_cannot_change_them(user, index, plan):
+    index.wheel("tables", 1, "2021-01-01", code="EDITION = '7'")
+    script = """
+import os, setuptools, tables
+try:
+    open(tables.__file__, "a").write("\\nEDITION = '8'")
+except OSError:
+    pass
+setuptools.setup(name={!r}, version=f"{{tables.EDITION}}.{{os.stat(tables.__file__).st_nlink}}")
+"""
+    for name in ("one", "two"):
+        user.write(f"paper/{name}/setup.py", script.format(name))
+
+    prepared = plan("tables", "./one", "./two", as_of="today", may_download=True)
+
+    assert versions(prepared) == {"tables": "1", "one": "7.2", "two": "7.2"}
+
+
 def test_a_pinned_source_keeps_its_pin_if_a_built_package_asks_for_any_release(user, index, plan):
     for version in ("1", "2"):
         index.sdist(project(user, "engine", version), version, f"202{version}-01-01")

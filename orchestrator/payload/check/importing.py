@@ -78,18 +78,17 @@ def _is_stray(subject: Subject, module: str, error: Exception) -> bool:
 
     `find_packages()` sweeps such folders into a wheel. The project imports its own copy, under a longer name.
     """
-    own = (*subject.modules, *subject.extensions)
-    tops = {name.partition(".")[0] for name in own}
-    namesakes = {name for name in tops if canonical(name) == canonical(subject.name)}
+    names = {name.partition(".")[0] for name in (*subject.modules, *subject.extensions)}
+    namesakes = {name for name in names if canonical(name) == canonical(subject.name)}
     if subject.has_listed_imports or module.partition(".")[0] in namesakes:
         return False
     # Before Python 3.9 this is a ValueError.
     if str(error).startswith("attempted relative import"):
         return bool(namesakes or subject.extensions)
-    if not namesakes or not isinstance(error, ModuleNotFoundError):
-        return False
-    # A swept package may lie in a folder that is no package, and whose other modules were left behind.
-    return not any(f"{error.name}.".startswith(f"{name}.") for name in (*own, *namesakes))
+    is_of_something_else = (
+        isinstance(error, ModuleNotFoundError) and str(error.name).split(".")[0] not in names
+    )
+    return bool(namesakes) and is_of_something_else
 
 
 def lacks_gpu(error: Exception) -> bool:

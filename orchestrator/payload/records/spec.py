@@ -14,6 +14,8 @@ from .inputs import Key
 from .script import BuildScript, Helpers, Shell, StageSpec
 
 INSTALL_RECORD = "hpcbuild.json"
+# In the folder of a question to a backend: the wheels that earlier questions have unpacked.
+UNPACKED = "unpacked"
 LIST_FILTERED_FILES = ("ls-files", "-z", "--", ":(exclude,attr:!filter)")
 """The git command that lists the files which go through a filter, such as that of Git LFS."""
 

@@ -11,17 +11,17 @@ import sysconfig
 import time
 from pathlib import Path
 
-from ..base import claims, environment, files, startup_hook, typed_json, wheels
-from ..install.staging import stage
+from ..base import claims, environment, files, startup_hook, typed_json
 from ..records import devices, events, fixes
 from ..records.events import Events
 from ..records.job import Job
 from ..records.places import with_parents
 from ..records.settings import Settings
-from ..records.spec import BuildSpec, Layout, Limits, PackageSpec, Tools
+from ..records.spec import BuildSpec, Limits, PackageSpec, Tools
 from ..watch import fast_calls
 from . import costs, governor, toolkit
 from .allocation import Capacity, capacity_of_job
+from .needs import stage_needs
 
 _ENV_FOLDERS = ("bin", "lib", "lib64", "include", "share", "etc", "conda-meta")
 # These do not go through the launcher, so on the login node they are refused by name.
@@ -56,24 +56,14 @@ def prepare(job: Job, package: PackageSpec, work: Path, may_compile: bool) -> in
         noting = f"echo {shlex.quote(Events(ran_compiler=True).as_line())} >>{shlex.quote(log)}"
         for name in refused:
             toolkit.write_script(work / "bin" / name, f"{noting}\nexit 1")
-    _stage_needs(job, build, work)
+    shared = stage_needs(job, build, work)
     settings = _settings(job, build, work, log, capacity, may_compile)
+    settings.protected.extend(shared)
     _with_helpers(settings, job, package).write()
     if may_compile:
         governor.start(settings.slot_name, capacity)
         events.report(f"began {time.time():.0f}")
     return capacity.slots
-
-
-def _stage_needs(job: Job, build: BuildSpec, work: Path) -> None:
-    """Lay out the run's other packages that the build sees."""
-    staged = Layout(str(work / "staged"), str(work / "staged/lib"), job.spec.layout.python)
-    needs = [job.spec.packages[number] for number in build.needs]
-    for need in needs:
-        wheel = job.wheel(need)
-        if any(need.served_by == other.name for other in needs):
-            wheel = wheels.without_files(wheel, work / f"metadata-{need.number}")
-        stage(wheel, staged, work / "staged")
 
 
 def _with_helpers(settings: Settings, job: Job, package: PackageSpec) -> Settings:
