@@ -191,12 +191,17 @@ def test_stray_packages_are_named_and_do_not_stop_the_install(user):
     assert user.python("import pointops; print(pointops.__name__)") == "any"
 
 
-@pytest.mark.parametrize(("missing", "is_stray"), [("kits.base", True), ("kits.adam.kernel", False)])
-def test_a_package_that_was_swept_in_without_its_folders_modules_is_stray(user, missing, is_stray):
-    members = {"trainer/__init__.py": "", "kits/adam/__init__.py": f"import {missing}"}
+@pytest.mark.parametrize(
+    ("folder", "is_stray"), [("kits/adam", True), ("kits", False), ("trainer/adam", False)]
+)
+def test_a_broken_package_is_stray_only_in_a_folder_that_is_no_package(user, folder, is_stray):
+    members = {
+        "trainer.py" if "kits" in folder else "other.py": "",
+        f"{folder}/__init__.py": "from .gone import x",
+    }
     path = wheel(user.folder, "trainer", 1, members)
     done = user.json("submit", path, "--no-gpu-check", status=0 if is_stray else 1)
-    assert is_stray or missing in done["summary"]
+    assert is_stray or "gone" in done["summary"]
     assert (user.shell(user.env / "bin/python", "-c", "import trainer").returncode == 0) == is_stray
 
 
