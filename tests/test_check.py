@@ -205,6 +205,30 @@ def test_a_broken_package_is_stray_only_in_a_folder_that_is_no_package(user, fol
     assert (user.shell(user.env / "bin/python", "-c", "import trainer").returncode == 0) == is_stray
 
 
+def test_a_package_that_parses_the_command_line_sees_none_of_the_checks(user):
+    path = wheel(
+        user.folder, "flags", 1, {"flags.py": "import argparse\nargparse.ArgumentParser().parse_args()"}
+    )
+    user.run("submit", path, "--no-gpu-check")
+    assert user.python("import flags; print(flags.__name__)") == "flags"
+
+
+def test_many_packages_are_imported_a_few_at_a_time(user):
+    code = f"""
+import os, time
+mark = os.path.join({str(user.folder / "running")!r}, __name__)
+os.mkdir(mark)
+time.sleep(0.3)
+at_once = len(os.listdir(os.path.dirname(mark)))
+os.rmdir(mark)
+assert at_once <= 4, at_once
+"""
+    (user.folder / "running").mkdir()
+    paths = [wheel(user.folder, f"part{number}", 1, {f"part{number}.py": code}) for number in range(12)]
+    done = user.json("submit", *paths, "--no-gpu-check")
+    assert len(done["packages"]) == 12
+
+
 def test_a_recipe_can_say_what_to_import(user):
     folder = write_package(user, "kernels", MODULE % ("kernels", SOUND), {"tools": "import the_project"})
     failed = refused(user, folder)

@@ -17,7 +17,7 @@ import tempfile
 import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Callable, Dict, List, Optional
+from typing import IO, Any, Callable, Dict, List, Optional
 
 from ..base import typed_json
 from ..base.failure import StepError, summary_of
@@ -49,6 +49,7 @@ class _Fork:
         self._what = what
         self._result, self._output = tempfile.TemporaryFile(), tempfile.TemporaryFile()  # noqa: SIM115
         self._status: int | None = None
+        self._result_text = self._output_text = ""
         sys.stdout.flush()
         self._pid = os.fork()
         if self._pid == 0:
@@ -73,23 +74,30 @@ class _Fork:
     def passed(self) -> bool:
         if self._status is None:
             self._status = os.waitpid(self._pid, 0)[1]
+            self._result_text, self._output_text = _take_text(self._result), _take_text(self._output)
         return self._status == 0
 
     def output(self) -> str:
-        self._output.seek(0)
-        return self._output.read().decode(errors="replace")
+        self.passed()
+        return self._output_text
 
     def value(self) -> Any:
         """Return what the test returned, or raise its failure."""
         has_passed = self.passed()
-        self._result.seek(0)
-        result = json.loads(self._result.read() or "{}")
+        result = json.loads(self._result_text or "{}")
         if has_passed:
             return result["value"]
         summary = summary_of(self.output()) or f"it ended with wait status {self._status}"
         raise _TestFailedError(
             *result.get("error", ["check-failed", f"{self._what} failed: {summary}"]), self.output()
         )
+
+
+def _take_text(file: IO[bytes]) -> str:
+    """Read the file and close it. A lock can have more packages than a process may have open files."""
+    with file:
+        file.seek(0)
+        return file.read().decode(errors="replace")
 
 
 class _TestFailedError(Exception):
@@ -99,6 +107,7 @@ class _TestFailedError(Exception):
 def main(arguments: list[str]) -> int:
     folder = Path(arguments[1])
     env, results = read_staged_env(folder), Results()
+    del sys.argv[1:]  # Some packages parse the command line when they are imported.
     try:
         _exercise(env, folder, results)
     except _TestFailedError as failure:
@@ -115,10 +124,13 @@ def _exercise(env: StagedEnv, folder: Path, results: Results) -> None:
         importlib.import_module("torch")
     if on_gpu:
         results.gpu, results.arch, results.gpu_code_loaded = on_gpu.value()
-    imports = [
-        _Fork(f"importing {each.name}", functools.partial(importing.import_package, env, each))
-        for each in subjects
-    ]
+    imports: list[_Fork] = []
+    for each in subjects:
+        if len(imports) >= _AT_ONCE:  # An import can take a gigabyte, and this may be a login node.
+            imports[-_AT_ONCE].passed()
+        imports.append(
+            _Fork(f"importing {each.name}", functools.partial(importing.import_package, env, each))
+        )
     scripts = [
         _Fork(f"the recipe's check of {each.name}", functools.partial(_run_script, env, folder, each.script))
         for each in subjects
