@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from string import Template
 
 from orchestrator.errors import InputError
 from orchestrator.payload.records.starts import EntryPoint
@@ -21,6 +22,7 @@ _MAIN_NAMES = ("train", "main", "run", "demo", "inference", "infer", "generate",
 _LAUNCHERS = ("torch.distributed", "accelerate", "deepspeed", "torchrun", "horovodrun", "streamlit", "gradio")
 _RUNNERS = ("python", "bash", "sh", "sbatch", "srun", "mpirun", "mpiexec", "xvfb-run", *_LAUNCHERS)
 _MOST_SHELL_SCRIPTS = 200
+_SCRIPT_VARIABLE = re.compile(r"""(?:export )?(?P<name>\w+)=["']?(?P<script>[^\s"']+\.py)["']?""")
 _MAIN_GUARD = re.compile(rb"(?m)^if\W+__name__\s*==")
 
 
@@ -29,7 +31,7 @@ def find(project: Path, named: Sequence[str] = ()) -> list[EntryPoint]:
     if named:
         return _each_once([replace(_named(project, name), is_main=True) for name in named])
     run, mentioned = _of_texts(project)
-    entries = _each_once([*run, *mentioned]) or _top_level(project)
+    entries = _each_once([*run, *mentioned]) or _by_place(project)
     main = _by_name(entries) or _by_use(run or mentioned[:1], entries)
     return [replace(entry, is_main=entry is main) for entry in entries]
 
@@ -93,7 +95,7 @@ def _run_by(file: Path, project: Path, folder: Path, read: set[Path]) -> Iterato
     """Yield the scripts that a text runs, also through shell scripts, and whether it only names them."""
     read.add(file)
     exported = ""
-    for command in commands_in(file, project, folder):
+    for command in _with_script_names(commands_in(file, project, folder), file):
         program = command.words[0]
         if program == "export":
             settings = dict(word.partition("=")[::2] for word in command.words)
@@ -109,6 +111,17 @@ def _run_by(file: Path, project: Path, folder: Path, read: set[Path]) -> Iterato
             script, script_start = _locate(command, word, start) if word.endswith(".sh") else (None, start)
             if script and script not in read and len(read) < _MOST_SHELL_SCRIPTS:
                 yield from _run_by(script, project, script_start, read)
+
+
+def _with_script_names(commands: Iterator[Command], file: Path) -> Iterator[Command]:
+    """Yield the commands with the value of each variable that the file sets to a script, as in CODE=train.py."""
+    scripts: dict[str, str] = {}
+    for line in texts.lines_of(file):
+        if assignment := _SCRIPT_VARIABLE.fullmatch(line.text):
+            scripts.setdefault(assignment["name"], assignment["script"])
+    for command in commands:
+        words = [Template(word).safe_substitute(scripts) for word in command.words]
+        yield replace(command, words=tuple(words))
 
 
 def _run_by_command(command: Command, start: Path) -> EntryPoint | None:
@@ -179,6 +192,13 @@ def _module(project: Path, module: str, place: str, folder: str = ".") -> EntryP
     return None
 
 
+def _by_place(project: Path) -> list[EntryPoint]:
+    """Return the entry points of a project whose texts run nothing."""
+    if is_package(project):
+        return [*_top_level(project), *_packages(project)]
+    return _top_level(project) or _in_folders(project) or _packages(project)
+
+
 def _top_level(project: Path) -> list[EntryPoint]:
     files = []
     for file in sorted(project.glob("[!.]*.py")):
@@ -189,11 +209,32 @@ def _top_level(project: Path) -> list[EntryPoint]:
         imported.update(imports.first_names(file) - {file.stem})
     entries = []
     for file in files:
-        if file.stem not in imported or _MAIN_GUARD.search(imports.read_source(file)):
+        if file.stem not in imported or _has_main_guard(file):
             entries.append(EntryPoint(file.name))
-    if is_package(project) or not entries:
-        for file in sorted([*project.glob("*/__init__.py"), *project.glob("src/*/__init__.py")]):
-            name = file.parent.name
-            if name.isidentifier() and finding.is_for_use(name) and name not in ("src", "scripts", "tools"):
-                entries.append(EntryPoint(os.path.relpath(file, project), module=name))
     return entries
+
+
+def _in_folders(project: Path) -> list[EntryPoint]:
+    """Return the scripts one folder down. Within a package, a main guard mostly holds a module's own test."""
+    entries = []
+    for file in sorted(project.glob("[!.]*/[!.]*.py")):
+        if _NOT_STARTED.fullmatch(file.stem) or not finding.is_for_use(file.parent.name):
+            continue
+        entry = EntryPoint(os.path.relpath(file, project))
+        is_in_package = file.with_name("__init__.py").exists()
+        if file.is_file() and _has_main_guard(file) and (_by_name([entry]) or not is_in_package):
+            entries.append(entry)
+    return entries
+
+
+def _packages(project: Path) -> list[EntryPoint]:
+    entries = []
+    for file in sorted([*project.glob("*/__init__.py"), *project.glob("src/*/__init__.py")]):
+        name = file.parent.name
+        if name.isidentifier() and finding.is_for_use(name) and name not in ("src", "scripts", "tools"):
+            entries.append(EntryPoint(os.path.relpath(file, project), module=name))
+    return entries
+
+
+def _has_main_guard(file: Path) -> bool:
+    return bool(_MAIN_GUARD.search(imports.read_source(file)))

@@ -10,6 +10,7 @@ from pathlib import Path
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 from pydantic import ValidationError
 
 from orchestrator.config.request import Request
@@ -166,7 +167,7 @@ def _of_conda(
         name = names.on_index(spec.name)
         if names.is_toolchain(spec.name):
             toolchain.append(spec.name)
-        elif name in named_for_pip or names.is_base(spec.name):
+        elif (name or canonicalize_name(spec.name)) in named_for_pip or names.is_base(spec.name):
             continue
         elif spec.name in installed and name != "torch":
             version = env.packages.get(name or "")

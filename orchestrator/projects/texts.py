@@ -40,7 +40,7 @@ _INSTALLING = re.compile(
     r"install|set.?up|setting up|requirement|dependenc|environment|pre.?requisite|\benv\b"
 )
 _STARTING = re.compile(r"get(ting)?.?started|quick.?start|usage")
-_OTHER_TOPIC = re.compile(r"data|demo|eval|viewer|visuali|docker|benchmark|\bdoc|\btest|\bgui\b|\bui\b")
+_OTHER_TOPIC = re.compile(r"data|demo|eval|viewer|visuali|docker|benchmark|\bdoc|\btest(?!ed)|\bgui\b|\bui\b")
 _UNDERLINE = re.compile(r"={3,}|-{3,}|\^{3,}")
 _LIST_MARK = re.compile(r"([-*+>]|\d+[.)])\s+")
 _CODE_SPAN = re.compile(r"`+([^`]+)`+|<code>([^<]*)</code>")

@@ -8,7 +8,7 @@ from typing import Callable, NamedTuple
 
 from orchestrator.errors import HpcbuildError
 from orchestrator.home import Home
-from orchestrator.model.findings import Finding, has_error, mended
+from orchestrator.model.findings import Finding, has_error, mended, warning
 from orchestrator.model.plan import Plan
 from orchestrator.payload.records.starts import EntryPoint, Failure, Proof
 from orchestrator.planning.planner import without_jobs
@@ -56,6 +56,10 @@ def prove(
     request = world.request
     entries = entry_points.find(Path(str(request.project)), request.entries) if request.start_check else []
     resolved = _mend_env(world, resolved)
+    if request.start_check and not entries:
+        found = "no script of the project was found, so it is not proven to start"
+        unproven = warning("project-does-not-start", found, fix="Name one with --entry SCRIPT.")
+        resolved = resolved._replace(findings=[*resolved.findings, unproven])
     # What sync leaves alone may be stale, and must hold up no rebuild of the rest.
     is_partial = request.leaves_editables and any(each.editable for each in listing.requirements)
     if not entries or is_partial or has_error(resolved.findings):

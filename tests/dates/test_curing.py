@@ -1,6 +1,6 @@
 """Releases of the project's day that do not import here give way to later ones."""
 
-from tests.dates.index import versions
+from tests.dates.index import said, versions
 from tests.dates.test_choosing import OLD_PYTHON
 
 
@@ -11,6 +11,11 @@ def test_a_release_that_fails_in_its_own_way_gives_way_to_a_later_one(user, inde
     user.write("paper/train.py", "import sound\n")
 
     assert versions(plan("sound", as_of="2020-06-01", may_download=True, start_check=True)) == {"sound": "2"}
+
+
+def test_a_project_without_a_script_is_said_to_be_unproven(index, plan):
+    index.wheel("sound", 1, "2020-01-01")
+    assert "not proven to start" in said(plan("sound", start_check=True), "warning")
 
 
 def test_a_cure_that_only_an_older_python_can_have_is_not_resolved_and_a_new_env_is_advised(

@@ -100,6 +100,7 @@ def test_the_readmes_install_steps_are_added(lines, expected):
     ("name", "text", "line"),
     [
         ("README.md", "Run `pip install lab-a` first.", 1),
+        ("README.md", "## Installation\n#### Tested on Ubuntu\n`pip install lab-a`", 3),
         ("README.md", "## Setup\nInstall these with `pip install`:\n\n    'lab-a'\n", 4),
         ("README.rst", "Toy\n===\n\nInstall\n-------\n\n.. code-block:: bash\n\n   pip install lab-a\n", 9),
         ("docs/INSTALL.md", "# Steps\n## First\n1. Run\n   ```\n   pip install lab-a\n   ```\n", 5),
@@ -139,6 +140,13 @@ def test_a_step_that_cannot_be_taken_is_named():
         {"README.md": readme("conda install ffmpeg gxx python=3.9", "pip install six lab-${CUDA}")}
     )
     assert listing.findings[0].found.endswith("cannot take ffmpeg (README.md:6), lab-${CUDA} (README.md:7)")
+
+
+def test_a_conda_package_that_an_import_adds_is_not_said_to_be_condas_alone():
+    files = {"environment.yml": "dependencies: [opt_einsum, p7zip]", "train.py": "import opt_einsum"}
+    wanted, findings = fitted(gather(files))
+    assert wanted == ["opt-einsum"]
+    assert [each.found for each in findings] == ["environment.yml:1: only conda can install p7zip"]
 
 
 def test_a_script_that_the_readme_runs_is_a_step_and_a_task_is_not():

@@ -114,6 +114,13 @@ def test_top_level_scripts_and_the_package_are_the_entry_points(tmp_path):
     assert [entry.script for entry in found] == ["train.py", "src/net/__init__.py"]
 
 
+def test_without_a_script_at_the_top_those_in_folders_come_before_packages(tmp_path):
+    guarded = ["tool/train.py", "tool/score.py", "model/layers.py", "tests/run.py"]
+    files = dict.fromkeys(guarded, "if __name__ == '__main__':\n    pass")
+    found = entry_points.find(write(tmp_path, {**files, "model/__init__.py": "", "tool/options.py": ""}))
+    assert {entry.script: entry.is_main for entry in found} == {"tool/score.py": False, "tool/train.py": True}
+
+
 def test_a_misspelt_entry_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"has no trian\.py") as refusal:
         entry_points.find(write(tmp_path, {"train.py": ""}), ["trian.py"])
@@ -130,6 +137,7 @@ def test_a_misspelt_entry_is_refused(tmp_path):
         ("cd tools && python fit.py", "tools/fit.py", "tools"),
         ("python fit.py", "tools/fit.py", "tools"),
         ("GPUS=8 ./tools/many.sh configs/a.py", "tools/fit.py", "."),
+        ("sh tools/copying.sh", "tools/fit.py", "."),
         ("python setup.py install && python -m pytest tools/fit.py", "other.py", "."),
     ],
 )
@@ -138,6 +146,7 @@ def test_the_scripts_that_the_readme_runs_are_the_entry_points(tmp_path, line, s
     files.update(
         {"README.md": f"```sh\n{line}\n```\n", "tools/many.sh": 'python "$(dirname "$0")"/fit.py $@'}
     )
+    files["tools/copying.sh"] = "CODE=fit.py\ncp tools/$CODE $out\n$PYTHON ${out}/${CODE} --fast"
     found = entry_points.find(write(tmp_path, files))
     assert [(entry.script, entry.folder) for entry in found] == [(script, folder)]
 
