@@ -128,6 +128,7 @@ def _check(job: Job) -> None:
     from ..check import checking
     from ..install import transaction
 
+    job.verify(compilers=False)
     layout = job.spec.layout
     transaction.despite_changes(Path(layout.prefix), Path(layout.site_packages), lambda: checking.check(job))
 
