@@ -1,6 +1,7 @@
 """The `hpcbuild` command: its subcommands, `--host`, and how failures end."""
 
 import errno
+import atexit
 import gc
 import os
 import sys
@@ -150,6 +151,7 @@ def _show_input_warnings_plainly() -> None:
 
 def main() -> None:
     gc.set_threshold(100_000)  # Imports make many objects, and keep them.
+    atexit.register(gc.freeze)  # Or else Python goes through them all, several times, as it ends.
     arguments = sys.argv[1:]
     hide_secret_arguments(arguments)
     for stream in (sys.stdout, sys.stderr):

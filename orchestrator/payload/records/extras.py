@@ -36,7 +36,7 @@ class UsedExtras:
         """Return the names for which the build would get another answer. `extras` lead to their real paths."""
         present = with_parents(extras)
         changed = set()
-        for name in self.lacked:
+        for name in self.lacked if extras else ():
             real = _real_path(name, extras)
             if name in present or (real and not disk.lacks(real)):
                 changed.add(name)
