@@ -1,7 +1,7 @@
 """The `hpcbuild` command: its subcommands, `--host`, and how failures end."""
 
-import errno
 import atexit
+import errno
 import gc
 import os
 import sys
