@@ -58,6 +58,8 @@ class Command:
     is_inline: bool = False
     clones: dict[str, Path | Clone] = field(default_factory=dict)
     """What the text has cloned so far, by the name of its folder."""
+    assigned: dict[str, str] = field(default_factory=dict)
+    """The variables that the text has set so far."""
 
     @property
     def place(self) -> str:
@@ -183,6 +185,8 @@ def commands_in(file: Path, project: Path, start: Path) -> Iterator[Command]:
                 command = replace(last, words=words, variables=variables)
                 yield command
                 last = _after(command, own)
+            else:
+                last = replace(last, assigned={**last.assigned, **variables})
         if text.startswith("("):
             last = replace(last, folder=before)
 
@@ -242,6 +246,8 @@ def _bare(words: list[str]) -> tuple[tuple[str, ...], dict[str, str]]:
 def _after(command: Command, own: list[str]) -> Command:
     """Return the command with the folder and the clones that it leaves behind."""
     words, folder = command.words, command.folder
+    if words[0] == "export":
+        return replace(command, assigned={**command.assigned, **_bare(list(words[1:]))[1]})
     if words[0] == "popd" or words == ("cd", "-"):
         return replace(command, folder=command.project)
     if words[0] in ("cd", "pushd") and words[1:]:

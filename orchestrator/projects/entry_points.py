@@ -22,7 +22,6 @@ _MAIN_NAMES = ("train", "main", "run", "demo", "inference", "infer", "generate",
 _LAUNCHERS = ("torch.distributed", "accelerate", "deepspeed", "torchrun", "horovodrun", "streamlit", "gradio")
 _RUNNERS = ("python", "bash", "sh", "sbatch", "srun", "mpirun", "mpiexec", "xvfb-run", *_LAUNCHERS)
 _MOST_SHELL_SCRIPTS = 200
-_SCRIPT_VARIABLE = re.compile(r"""(?:export )?(?P<name>\w+)=["']?(?P<script>[^\s"']+\.py)["']?""")
 _MAIN_GUARD = re.compile(rb"(?m)^if\W+__name__\s*==")
 
 
@@ -95,7 +94,7 @@ def _run_by(file: Path, project: Path, folder: Path, read: set[Path]) -> Iterato
     """Yield the scripts that a text runs, also through shell scripts, and whether it only names them."""
     read.add(file)
     exported = ""
-    for command in _with_script_names(commands_in(file, project, folder), file):
+    for command in map(_with_script_names, commands_in(file, project, folder)):
         program = command.words[0]
         if program == "export":
             settings = dict(word.partition("=")[::2] for word in command.words)
@@ -107,21 +106,37 @@ def _run_by(file: Path, project: Path, folder: Path, read: set[Path]) -> Iterato
         if entry := _run_by_command(command, start):
             folders = _folders(command, command.variables.get("PYTHONPATH", exported))
             yield replace(entry, python_path=folders), command.is_inline and len(command.words) == 1
+        elif _runs_unknown_script(command) and not isinstance(command.folder, Clone):
+            yield from ((likely, True) for likely in _likely_scripts(command))
         for word in command.words:
             script, script_start = _locate(command, word, start) if word.endswith(".sh") else (None, start)
             if script and script not in read and len(read) < _MOST_SHELL_SCRIPTS:
                 yield from _run_by(script, project, script_start, read)
 
 
-def _with_script_names(commands: Iterator[Command], file: Path) -> Iterator[Command]:
-    """Yield the commands with the value of each variable that the file sets to a script, as in CODE=train.py."""
-    scripts: dict[str, str] = {}
-    for line in texts.lines_of(file):
-        if assignment := _SCRIPT_VARIABLE.fullmatch(line.text):
-            scripts.setdefault(assignment["name"], assignment["script"])
-    for command in commands:
-        words = [Template(word).safe_substitute(scripts) for word in command.words]
-        yield replace(command, words=tuple(words))
+def _with_script_names(command: Command) -> Command:
+    """Fill in the variables that give a script's name. Its folder may be a copy, so `_locate` looks for that."""
+    words = []
+    for word in command.words:
+        folder, slash, name = word.rpartition("/")
+        name = Template(name).safe_substitute(command.assigned)
+        words.append(folder + slash + name if name.endswith(".py") else word)
+    return replace(command, words=tuple(words))
+
+
+def _runs_unknown_script(command: Command) -> bool:
+    """Return whether Python is given a script whose name only the shell could work out."""
+    is_python = "python" in command.words[0].lower() or command.words[0] in _LAUNCHERS
+    if not is_python or "-c" in command.words or "-m" in command.words:
+        return False
+    return any("$" in word.rpartition("/")[2] for word in command.words[1:] if not word.startswith("-"))
+
+
+def _likely_scripts(command: Command) -> list[EntryPoint]:
+    """Return the scripts with a main script's name that lie beside the command's file, or at the top."""
+    files = sorted({*command.file.parent.glob("*.py"), *command.project.glob("*.py")})
+    entries = [EntryPoint(os.path.relpath(file, command.project), command.place) for file in files]
+    return [entry for entry in entries if _by_name([entry])]
 
 
 def _run_by_command(command: Command, start: Path) -> EntryPoint | None:

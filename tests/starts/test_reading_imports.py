@@ -151,6 +151,23 @@ def test_the_scripts_that_the_readme_runs_are_the_entry_points(tmp_path, line, s
     assert [(entry.script, entry.folder) for entry in found] == [(script, folder)]
 
 
+@pytest.mark.parametrize(
+    ("lines", "scripts"),
+    [
+        ("CODE=fit.py  # the model\npython $CODE", ["tools/fit.py"]),
+        ("export NAME=fit; python ${NAME}.py", ["tools/fit.py"]),
+        ("CODE=fit.py\npython $CODE\nCODE=train.py\npython $CODE", ["tools/fit.py", "tools/train.py"]),
+        ('python "${1:-train.py}" --fast', ["tools/train.py"]),
+        ("for step in train fit; do python tools/$step.py; done", ["tools/train.py"]),
+        ("python -m pip install $WHEEL", []),
+    ],
+)
+def test_a_script_behind_a_variable_is_not_hidden_by_one_that_is_named(tmp_path, lines, scripts):
+    files = dict.fromkeys(["prepare.py", "tools/fit.py", "tools/train.py"], "")
+    files.update({"README.md": "```\npython prepare.py\nsh tools/go.sh\n```", "tools/go.sh": lines})
+    assert [entry.script for entry in entry_points.find(write(tmp_path, files))] == ["prepare.py", *scripts]
+
+
 def test_one_script_is_the_main_one_and_all_that_the_user_names(tmp_path):
     readme = "```\npython prepare.py\npython tools/train_vae.py\npython train_net.py\n```"
     write(tmp_path, {"README.md": readme, "prepare.py": "", "tools/train_vae.py": "", "train_net.py": ""})
