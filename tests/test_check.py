@@ -205,6 +205,12 @@ def test_a_broken_package_is_stray_only_in_a_folder_that_is_no_package(user, fol
     assert (user.shell(user.env / "bin/python", "-c", "import trainer").returncode == 0) == is_stray
 
 
+def test_only_a_missing_module_makes_such_a_package_stray(user):
+    members = {"trainer.py": "", "kits/adam/__init__.py": "raise ValueError('numpy.dtype size changed')"}
+    failed = user.json("submit", wheel(user.folder, "trainer", 1, members), "--no-gpu-check", status=1)
+    assert "size changed" in failed["summary"]
+
+
 def test_a_package_that_parses_the_command_line_sees_none_of_the_checks(user):
     path = wheel(
         user.folder, "flags", 1, {"flags.py": "import argparse\nargparse.ArgumentParser().parse_args()"}

@@ -85,12 +85,10 @@ def _is_stray(subject: Subject, module: str, error: Exception) -> bool:
     # Before Python 3.9 this is a ValueError.
     if str(error).startswith("attempted relative import"):
         return bool(namesakes or subject.extensions)
-    if namesakes and "." in module:  # It lies in a folder that is no package.
-        return True
-    is_of_something_else = (
-        isinstance(error, ModuleNotFoundError) and str(error.name).split(".")[0] not in names
-    )
-    return bool(namesakes) and is_of_something_else
+    if not namesakes or not isinstance(error, ModuleNotFoundError):
+        return False
+    is_in_no_package = "." in module
+    return is_in_no_package or str(error.name).split(".")[0] not in names
 
 
 def lacks_gpu(error: Exception) -> bool:
