@@ -17,6 +17,7 @@ from orchestrator.projects import names
 from orchestrator.resolving.sourcing import mentions_torch
 from orchestrator.resolving.work import Candidate, Resolution
 from orchestrator.sources.index import is_pinned
+from orchestrator.text import first_few
 from orchestrator.toolchains.pip import NoWheelError
 from orchestrator.toolchains.wheel_index import Chosen
 
@@ -55,9 +56,7 @@ def about_undated(resolution: Resolution, chosen: list[Chosen]) -> list[Finding]
             undated.remove(candidate.name_on_index)
     if day is None or index.offline or not undated:
         return []
-    listed = ", ".join(undated[:_MOST_NAMES_SHOWN])
-    if len(undated) > _MOST_NAMES_SHOWN:
-        listed += f" and {len(undated) - _MOST_NAMES_SHOWN} more"
+    listed = first_few(undated, _MOST_NAMES_SHOWN)
     found = f"the index gives no dates for {listed}, so the newest are taken, and not those of {day}"
     return [warning("index-without-dates", found, fix="If one is too new, name a limit, like 'NAME<2'.")]
 

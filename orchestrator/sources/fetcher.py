@@ -293,10 +293,8 @@ class Fetcher:
 
     def _release(self, requirement: Requirement) -> Source:
         """Return a release from an index. While that is out of reach, its last answer about a pinned one stands."""
-        memory, question = (
-            IndexMemory(self._cache, self._target.pip_options),
-            [str(requirement), self._python],
-        )
+        memory = IndexMemory(self._cache, self._target.pip_options)
+        question = [str(requirement), self._python]
         if is_pinned(requirement) and (known := self._as_released(memory.recall(question, _MONTH))):
             return known
         try:

@@ -31,8 +31,7 @@ class Cures:
         """Yield the likeliest first. `versions` are those of the env in which it failed."""
         place = f"{failure.place} needs {failure.lacks or failure.module or failure.owner}"
         for name, specifier in self._changes(failure, versions):
-            is_fixed = name == "torch" or names.comes_with_torch(name) or names.follows_torch(name)
-            if is_fixed or name in self._world.request.skip:
+            if names.is_tied_to_torch(name) or name in self._world.request.skip:
                 continue
             if not self._is_for_older_pythons(name, specifier):
                 yield Listed(place, name, specifier)
